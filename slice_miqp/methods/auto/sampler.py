@@ -72,7 +72,9 @@ def average_graphs(network: Network, false_share: float) -> Posterior:
     packed = (np.array(chains[seed][1], np.uint8) for seed in seeds)
     graphs = np.vstack([np.unpackbits(bits, 1, count)[:, in_play] for bits in packed]) > 0
     if n_chosen >= (_FEWEST_EDGES if problem.n_open <= _FEW_PAIRS else 1):
-        network.state = network.state_of(_most_probable(probability, network.required, false_share))
+        eligible = (probability > max(_LEAST_CHANCE, _EVEN - false_share)) & ~network.required
+        chosen = most_probable(probability, eligible, false_share)
+        network.state = network.state_of(chosen | network.required)
     return Posterior(network, probability, in_play, graphs, caution)
 
 
@@ -126,10 +128,10 @@ def _draw(
     return sums[:, network.slots] / sweeps, graphs[:, network.slots]
 
 
-def _most_probable(probability: Floats, required: Bools, false_share: float) -> Bools:
-    eligible = np.flatnonzero((probability > max(_LEAST_CHANCE, _EVEN - false_share)) & ~required)
-    ranked = eligible[np.argsort(-probability[eligible], kind="stable")]
-    mean_false = (1 - probability[ranked]).cumsum() / np.arange(1, len(ranked) + 1)
-    chosen = required.copy()
-    chosen[ranked[mean_false <= false_share]] = True
+def most_probable(probability: Floats, eligible: Bools, false_share: float) -> Bools:
+    """Mark the likeliest eligible edges, while their mean chance of being false is in bounds."""
+    ranked = np.flatnonzero(eligible)[np.argsort(-probability[eligible], kind="stable")]
+    mean_false = (1 - probability.flat[ranked]).cumsum() / np.arange(1, len(ranked) + 1)
+    chosen = np.zeros(probability.shape, bool)
+    chosen.flat[ranked[mean_false <= false_share]] = True
     return chosen

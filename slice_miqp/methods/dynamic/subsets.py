@@ -9,6 +9,7 @@ from slice_miqp.core.criteria import ebic_penalty, rss_for_score, score, support
 from slice_miqp.core.moments import Moments
 from slice_miqp.core.tolerances import NO_VARIANCE
 from slice_miqp.core.types import Bools, Floats, Ints
+from slice_miqp.methods.auto.sampler import most_probable
 from slice_miqp.solvers.search.engine import Search
 
 _N_BEST = 32  # subsets of each size
@@ -84,9 +85,8 @@ def probabilities(candidates: Sequence[Candidates], kinds: Ints) -> Floats:
 
 def likeliest(chances: Floats, kinds: Ints, false_share: float) -> Bools:
     """Mark the effects that are likelier than not, as far as each kind's false share allows."""
-    chosen = np.zeros(chances.shape, bool)
-    for kind in np.unique(kinds):
-        ranked = np.sort(chances[(kinds == kind) & (chances > 0.5)])[::-1]
-        within = ranked[(1 - ranked).cumsum() <= false_share * np.arange(1, len(ranked) + 1)]
-        chosen |= (kinds == kind) & (chances >= within.min(initial=np.inf))
+    chosen, likely = np.zeros(chances.shape, bool), chances > 0.5
+    for kind in np.unique(kinds[likely]):
+        kept = most_probable(chances, alike := likely & (kinds == kind), false_share)
+        chosen |= alike & (chances >= chances[kept].min(initial=np.inf))  # ties stay together
     return chosen
