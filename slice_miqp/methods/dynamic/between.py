@@ -9,8 +9,8 @@ from slice_miqp.core.moments import Moments
 from slice_miqp.core.notes import Note
 from slice_miqp.core.table import Table
 from slice_miqp.core.types import Floats
-from slice_miqp.methods.dynamic.clock import HORIZON, Timeline
-from slice_miqp.methods.dynamic.effects import Process
+from slice_miqp.methods.dynamic.clock import Timeline
+from slice_miqp.methods.dynamic.process import Process
 from slice_miqp.prepare import Prepared
 from slice_miqp.prepare.context import FEWEST_UNITS
 from slice_miqp.prepare.groups import Adjustment, group_means
@@ -88,10 +88,11 @@ def _less_noise(means: Floats, noise: Floats, freedom: int) -> tuple[Floats, Flo
 def discount_uneven_subjects(prepared: Prepared) -> Prepared:
     """Count shocks for what they are worth, where their relations differ between subjects."""
     who = Timeline.of(prepared.table, prepared.roles.subject).who
-    counts, scores = np.bincount(who), standardised(prepared.table.values)
+    if len(counts := np.bincount(who)) < FEWEST_UNITS:
+        return prepared
+    scores = standardised(prepared.table.values)
     sizes, axes = np.linalg.eigh(scores.T @ scores)
-    kept = sizes > _RANK * sizes[-1]
-    if len(counts) < FEWEST_UNITS or kept.sum() < 2:
+    if (kept := sizes > _RANK * sizes[-1]).sum() < 2:
         return prepared
     white = scores @ (axes[:, kept] / np.sqrt(sizes[kept])) @ axes[:, kept].T
     products = white[:, 1:] * white[:, :-1]  # these pairs stand for all
@@ -110,15 +111,14 @@ def discount_uneven_subjects(prepared: Prepared) -> Prepared:
 
 def _noise_of_means(values: Floats, timeline: Timeline, process: Process) -> Floats:
     """Return the covariance of a subject's mean about its level, averaged over the subjects."""
-    step, p, counts = process.stable_companion, values.shape[1], np.bincount(timeline.who)
-    shocks = np.pad(process.shocks, (0, len(step) - p))
-    lagged = shocks
-    for _ in range(HORIZON):
-        lagged = step @ lagged @ step.T + shocks
+    step, p, counts = process.step, values.shape[1], np.bincount(timeline.who)
+    lagged = shocks = np.pad(process.shocks, (0, step.shape[0] - p))
+    for _ in process.responses(shocks[:, :p]):
+        lagged = step @ (step @ lagged).T + shocks
     own, noise = lagged[:p, :p], np.zeros((p, p))
-    for weight in timeline.pairs_apart(1 / counts**2)[1:]:
-        lagged = step @ lagged
-        noise += weight * (lagged[:p, :p] + lagged[:p, :p].T)
+    later = process.responses(step @ lagged[:, :p])
+    for weight, lagged in zip(timeline.pairs_apart(1 / counts**2)[1:], later, strict=False):
+        noise += weight * (lagged[:p] + lagged[:p].T)
     seen = ~np.isnan(values) * 1.0
     weights = seen / (group_means(seen, timeline.who) * counts[:, None]).clip(1)[timeline.who]
     return np.asarray((own * (weights.T @ weights) + noise) / len(counts))

@@ -10,7 +10,7 @@ import numpy as np
 
 from slice_miqp.core.checks import check_integer, check_memory, check_positive
 from slice_miqp.core.columns import Kind
-from slice_miqp.core.errors import InputError
+from slice_miqp.core.errors import InputError, TooLargeError
 from slice_miqp.core.graph import Graph
 from slice_miqp.core.notes import Note
 from slice_miqp.core.table import find_label
@@ -18,7 +18,9 @@ from slice_miqp.core.types import Floats
 from slice_miqp.methods.auto import AutoMethod
 from slice_miqp.methods.dynamic.between import discount_uneven_subjects, subject_levels
 from slice_miqp.methods.dynamic.clock import HORIZON, TICKS, Clock, Timeline
-from slice_miqp.methods.dynamic.effects import Effects, Process, Shocks, centred, learn_effects
+from slice_miqp.methods.dynamic.effects import Effects, Shocks, learn_effects
+from slice_miqp.methods.dynamic.process import Process
+from slice_miqp.methods.dynamic.regressions import centred
 from slice_miqp.methods.dynamic.result import NAME, past_note, temporal_graph
 from slice_miqp.methods.method import Fit
 from slice_miqp.prepare import STEPS, Prepared, prepare
@@ -39,6 +41,7 @@ from slice_miqp.prepare.series import order_rows
 # Rows with a past, in an average subject. With fewer, the effects are too rough to give the noise
 # of its means, and a quarter of the edges between subjects were false.
 _FEWEST_FOLLOWERS = 2.5
+_MOST_SOURCES = 10_000  # columns times lags; at one lag that takes minutes, and about 15 GiB
 
 
 def dynamic_graph(data: Any, lags: int = 1, **options: Any) -> Graph:
@@ -110,6 +113,7 @@ class DynamicMethod(AutoMethod):
         roles, day = prepared.roles, vars(prepared.options)["day"]
         if self.max_gap is not None and roles.time is None:
             raise InputError("max_gap needs a time column, and none was named or found")
+        self._check_size(*prepared.table.values.shape)
         clock = Clock(roles, day, self.max_gap)
         table, placed = clock.stamp(prepared.table, prepared.positions)
         note = None
@@ -127,6 +131,15 @@ class DynamicMethod(AutoMethod):
         prepared = straighten(prepared, Adjustment(table, roles) if grouped else None, series)
         return prepared.changed(note, units=resampling_units(prepared, series))
 
+    def _check_size(self, n: int, p: int) -> None:
+        if (width := p * self.lags) > _MOST_SOURCES:
+            raise TooLargeError(
+                f"{NAME} takes at most {_MOST_SOURCES:,} lagged columns, and {p:,} columns at "
+                f"lags={self.lags} are {width:,}. Choose fewer columns or lags"
+            )
+        cells = 8 * n * (width + p) + 16 * width * p + 3 * width**2
+        check_memory(8 * cells, f"{NAME} on {width:,} lagged columns")
+
     def _count_rows(self, prepared: Prepared) -> int:
         """Return how many have a past, if they are enough."""
         timeline, needed = Timeline.of(prepared.table, prepared.roles.subject), 2 * self.lags + 4
@@ -142,8 +155,6 @@ class DynamicMethod(AutoMethod):
     def _fit(self, prepared: Prepared) -> Fit:
         self._count_rows(prepared)  # a resample may have too few
         roles, table = prepared.roles, prepared.table
-        width = len(table.labels) * self.lags
-        check_memory(48 * width * (len(table.values) + width), f"{NAME} on {width} lagged columns")
         timeline, adjusted = Timeline.of(table, roles.subject), _adjusted(prepared)
         within = centred(adjusted.table.values, timeline.who)
         unit = centre_and_spread(within, 0.0)[1]

@@ -10,6 +10,7 @@ from slice_miqp.core.moments import Moments
 from slice_miqp.core.tolerances import NO_VARIANCE
 from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.methods.auto.sampler import most_probable
+from slice_miqp.methods.dynamic.regressions import Fitted, Regressions
 from slice_miqp.solvers.search.engine import Search
 
 _N_BEST = 32  # subsets of each size
@@ -20,21 +21,83 @@ _WORK = 2e7  # for one size of one column
 # variance finds more; much less lets false effects pass the share that was asked for.
 _EFFECT_VARIANCE = 0.25
 _PRIOR_STEPS = 30
+# Lagged columns up to which all are searched. Each search's set-up grows with their cube.
+_ALL_SOURCES = 100
+_SHORTLIST = 20  # sources that are searched beyond that, beside those already chosen
 
 
 class Candidates(NamedTuple):
     """One column's leading subsets."""
 
-    members: Bools  # [subset, source]
+    sources: Ints  # those that were searched
+    members: Bools  # [subset, place in `sources`]
     log_evidence: Floats  # of each subset, before the prior on which effects exist
     proved_size: int  # up to which the best subsets of each size are proved
     ended: bool  # no search outran its budget
+    shortlisted: bool = False
 
 
-def search_past(moments: Moments, rows: int, effort: float, n_jobs: int | None) -> Candidates:
-    """Find the subsets that fit the last column nearly best. `rows` is what the rows are worth."""
-    sources, free = moments.p - 1, int(np.sum(~moments.constant[:-1]))
-    largest = 0 if moments.constant[-1] else supportable_size(rows, free + 1)
+def search_columns(
+    data: Regressions,
+    fit: Fitted,
+    chosen: Bools,
+    worth: Floats,
+    targets: Ints,
+    effort: float,
+    n_jobs: int | None,
+) -> dict[int, Candidates]:
+    """Search the past of some columns: all of it, or a shortlist where it is wide."""
+    every, found = np.flatnonzero(data.gram.diagonal()[: len(chosen)]), {}
+    rows = (data.freedom * worth).astype(int) - len(data.hidden)
+    if len(every) <= _ALL_SOURCES * effort + 1:
+        for j in targets.tolist():
+            moments = data.moments(j, every, fit.bias[:, j])
+            found[j] = search_past(moments, rows[j], effort, n_jobs)._replace(sources=every)
+        return found
+    pulls = fit.residuals[targets] @ data.past.T - fit.bias.T[targets]
+    for j, pull in zip(targets.tolist(), pulls, strict=True):
+        listed = _shortlist(data, fit, j, np.flatnonzero(chosen[:, j]), pull, effort)
+        own = search_past(data.moments(j, listed, fit.bias[:, j]), rows[j], effort, 1, len(every))
+        found[j] = own._replace(sources=listed, proved_size=0, shortlisted=True)
+    return found
+
+
+def _shortlist(
+    data: Regressions, fit: Fitted, target: int, support: Ints, pull: Floats, effort: float
+) -> Ints:
+    """List the support, and the sources that would gain most by joining it or replacing a member.
+
+    `pull` holds the sources' products with the residuals.
+    """
+    (q, p), given = fit.process.coef.shape, np.append(support, data.hidden)
+    share = max(data.freedom[target], 1) / max(data.freedom.max(), 1)
+    squares, shared = data.gram.diagonal()[:q] * share, data.gram[given, :q] * share
+    inverse = np.linalg.pinv(data.gram[given[:, None], given] * share, hermitian=True)
+    slopes = inverse @ shared
+    variance = (squares - np.vecdot(slopes.T, shared.T)).clip(NO_VARIANCE * (squares + 1))
+    price = fit.process.shocks[target, target] * np.log(q)  # of one more source, roughly
+    gain = pull[:q] ** 2 / variance - 2 * price
+    for slope, coef, weight in zip(
+        slopes, fit.process.coef[support, target], inverse.diagonal().clip(1e-300), strict=False
+    ):
+        instead = (pull[:q] + slope * coef / weight) ** 2 / (variance + slope**2 / weight)
+        gain = np.maximum(gain, instead - max(coef**2 / weight, 2 * price))
+    gain[support], gain[target:q:p], gain[-1] = np.inf, np.inf, np.inf  # its own past, the trend
+    gain[squares == 0] = -np.inf
+    count = min(np.count_nonzero(gain == np.inf) + round(_SHORTLIST * max(effort, 1)), q)
+    return np.sort(np.argpartition(-gain, count - 1)[:count])
+
+
+def search_past(
+    moments: Moments, rows: int, effort: float, n_jobs: int | None, among: int = 0
+) -> Candidates:
+    """Find the subsets that fit the last column nearly best.
+
+    `rows` is what the rows are worth, and `among` counts the sources that these were picked from.
+    """
+    sources, varying = moments.p - 1, int(np.sum(~moments.constant[:-1]))
+    free = max(among, varying)
+    largest = 0 if moments.constant[-1] else min(supportable_size(rows, free + 1), varying)
     rows, signal = max(rows, 1), max(int(rows * _EFFECT_VARIANCE), min(rows, 10), 1)
     penalty, search = ebic_penalty(signal, largest, free), Search(moments)
     members, fits, proved = [np.zeros((1, sources), bool)], [np.ones(1)], [True]
@@ -59,7 +122,7 @@ def search_past(moments: Moments, rows: int, effort: float, n_jobs: int | None) 
             break
     every = np.vstack(members)
     evidence = -score(rows, np.concatenate(fits), every.sum(axis=1) * np.log(signal)) / 2
-    return Candidates(every, evidence, [*proved, False].index(False) - 1, ended)
+    return Candidates(np.arange(sources), every, evidence, [*proved, False].index(False) - 1, ended)
 
 
 def probabilities(candidates: Sequence[Candidates], kinds: Ints) -> Floats:
@@ -67,20 +130,26 @@ def probabilities(candidates: Sequence[Candidates], kinds: Ints) -> Floats:
 
     `kinds` and the result are indexed by source and target. An effect of kind -1 cannot exist.
     """
-    possible = kinds >= 0
-    counts = np.bincount(kinds[possible], minlength=kinds.max(initial=0) + 1)
-    share, chances = np.full(len(counts), 1 / (len(kinds) + 1)), np.zeros(kinds.shape)
+    counts = np.bincount(kinds[kinds >= 0], minlength=kinds.max(initial=0) + 1)
+    share = np.full(len(counts), 1 / (len(kinds) + 1))
+    # The subsets of all columns stand in one list, and so do their members.
+    evidence = np.concatenate([found.log_evidence for found in candidates])
+    lengths = [len(found.log_evidence) for found in candidates]
+    starts, owner = np.cumsum([0, *lengths[:-1]]), np.arange(len(lengths)).repeat(lengths)
     cells = [np.nonzero(found.members) for found in candidates]
+    subsets = np.concatenate([own + start for (own, _), start in zip(cells, starts, strict=True)])
+    sources = np.concatenate(
+        [x.sources[own] for (_, own), x in zip(cells, candidates, strict=True)]
+    )
+    kind = kinds[sources, owner[subsets]]
     for _ in range(_PRIOR_STEPS):
-        odds = np.log(share / (1 - share))[kinds]
-        for target, (subsets, sources) in enumerate(cells):
-            evidence = candidates[target].log_evidence
-            weights = evidence + np.bincount(subsets, odds[sources, target], len(evidence))
-            weights = np.exp(weights - weights.max())
-            chances[:, target] = np.bincount(sources, weights[subsets], len(kinds)) / weights.sum()
+        weights = evidence + np.bincount(subsets, np.log(share / (1 - share))[kind], len(owner))
+        weights = np.exp(weights - np.maximum.reduceat(weights, starts)[owner])
+        weights = (weights / np.add.reduceat(weights, starts)[owner])[subsets]
         # Half an effect, and one of each kind that is absent, keep the share off 0 and 1.
-        share = (np.bincount(kinds[possible], chances[possible], len(counts)) + 0.5) / (counts + 2)
-    return chances.clip(0, 1)
+        share = (np.bincount(kind, weights, len(counts)) + 0.5) / (counts + 2)
+    chances = np.bincount(sources * len(lengths) + owner[subsets], weights, kinds.size)
+    return chances.reshape(kinds.shape).clip(0.0, 1.0)
 
 
 def likeliest(chances: Floats, kinds: Ints, false_share: float) -> Bools:
