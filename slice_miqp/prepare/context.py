@@ -9,6 +9,7 @@ from slice_miqp.core.errors import InputError
 from slice_miqp.core.notes import Note, find_note
 from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.prepare.cycles import Cycles, find_cycles
+from slice_miqp.prepare.drift import Drift, find_drift, map_drift
 from slice_miqp.prepare.groups import Adjustment, group_means, level_codes
 from slice_miqp.prepare.past import LagFilter
 from slice_miqp.prepare.prepared import Prepared, is_auto, switch
@@ -38,6 +39,7 @@ _TYPICAL_COLUMNS = 20  # are added to a row's size, which few columns measure ba
 _MORE_NORMAL = 1.0  # in normal deviates; by how much scores must straighten a column's residuals
 _SOME = 0.3  # of the non-normal columns; fewer gain from scores by chance
 _SLIGHT = 1.03  # times a z's variance
+_NAMED_CYCLES = 4
 FEWEST_UNITS, _BLOCKS = 8, 16  # with fewer subjects, or none, a series is resampled in blocks
 
 
@@ -52,6 +54,8 @@ def remove_context(prepared: Prepared) -> Prepared:
     unnamed = roles.subject is None and is_auto(prepared.options.subject) and is_auto(lags)
     if unnamed and series is not None:
         scores = _adjusted_scores(prepared, adjustment)
+        if found := find_cycles(scores, series):  # whose steep parts look like jumps
+            scores = standardised(Cycles(found, roles).fit(scores, series))
         if (runs := find_runs(scores[series.order])) is not None:
             table = with_runs(table, runs[series.order.argsort()])
             roles = roles._replace(subject=RUNS)
@@ -66,14 +70,9 @@ def remove_context(prepared: Prepared) -> Prepared:
         for group_note in group_notes(prepared, adjustment):
             prepared = prepared.changed(group_note)
         prepared = prepared.changed(None, adjustment)
-    if (
-        series is not None
-        and is_auto(lags)
-        and (found := find_cycles(standardised(values), series))
-    ):
-        cycles = Cycles(found, roles)
-        values, spent = without_rounding(cycles.fit(values, series), measured), spent + cycles.spent
-        prepared = prepared.changed(_cycles_note(found, series), cycles)
+    if series is not None and is_auto(lags):
+        prepared, values, patterns = remove_patterns(prepared, values, series)
+        values, spent = without_rounding(values, measured), spent + patterns
     if series is not None:
         lag_filter = LagFilter(values, series, roles, None if is_auto(lags) else lags)
         values = lag_filter.apply(values, series)
@@ -94,6 +93,22 @@ def remove_context(prepared: Prepared) -> Prepared:
         note, values=values, measured=measured, spent=spent,
         units=resampling_units(prepared, series),
     ).take(used)  # fmt: skip
+
+
+def remove_patterns(
+    prepared: Prepared, values: Floats, series: Series
+) -> tuple[Prepared, Floats, int]:
+    """Take out cycles, curved trends and jumps; also return the degrees of freedom spent."""
+    spent = 0
+    if found := find_cycles(standardised(values), series):
+        cycles = Cycles(found, prepared.roles)
+        values, spent = cycles.fit(values, series), cycles.spent
+        prepared = prepared.changed(_cycles_note(found, series), cycles)
+    if drift := find_drift(standardised(without_rounding(values, prepared.table.values)), series):
+        values, spent = drift.removed(values, series), spent + drift.spent
+        to_level = partial(map_drift, prepared.roles, centre_and_spread(values)[0])
+        prepared = prepared.changed(_drift_note(drift), to_level)
+    return prepared, values, spent
 
 
 def discount_series(prepared: Prepared) -> Prepared:
@@ -250,11 +265,25 @@ def group_notes(prepared: Prepared, adjustment: Adjustment) -> list[Note]:
 def _cycles_note(frequencies: list[float], series: Series) -> Note:
     step = np.diff(series.clock, prepend=np.nan)[~series.first & ~series.after_gap].mean()
     periods = [float(f"{1 / (frequency * step):.3g}") for frequency in frequencies]
+    longest = ", ".join(f"{rows:g}" for rows in periods[:_NAMED_CYCLES])
     text = (
-        f"The columns go through cycles of {', '.join(f'{rows:g}' for rows in periods)} rows, "
-        f"which were removed. {switch('lags', 0)} keeps them."
+        f"The columns go through cycles of {longest} rows"
+        + " and shorter ones" * (len(periods) > _NAMED_CYCLES)
+        + f", which were removed. {switch('lags', 0)} keeps them."
     )
     return Note(text, "cycles", periods=periods)
+
+
+def _drift_note(drift: Drift) -> Note:
+    jumps = len(drift.jumps)
+    text = "The columns follow a curved trend, which was removed."
+    if jumps:
+        text = (
+            f"The columns jump to new levels {f'{jumps} times' if jumps > 1 else 'once'}, so those "
+            "levels were removed, with any slow trend."
+        )
+    text += f" {switch('lags', 0)} turns this off."
+    return Note(text, "drift", degree=drift.degree, jumps=jumps)
 
 
 def _past_note(prepared: Prepared, lag_filter: LagFilter) -> Note:

@@ -1,48 +1,88 @@
-"""Daily, weekly and yearly cycles, which join all the columns that follow them."""
+"""Daily, weekly, yearly and other cycles, which join all the columns that follow them."""
 
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
 from slice_miqp.core.table import Table
 from slice_miqp.core.types import Floats
 from slice_miqp.prepare.prepared import FALSE_ALARM, Roles
-from slice_miqp.prepare.scores import centre_and_spread, shared_variance, standardised
-from slice_miqp.prepare.series import Series, order_rows
+from slice_miqp.prepare.scores import centre_and_spread, mean_square_bar, whitened
+from slice_miqp.prepare.series import Series, fit_on_time, order_rows
 
 _DAY = 86_400  # seconds
 # Those of dates, and of rows that count days, months, weeks, hours or the usual parts of an hour.
 _PERIODS = (_DAY, 7 * _DAY, 365.25 * _DAY, 7, 365.25, 12, 365.25 / 7, 24, 168, 48, 96, 144, 288)
 _HARMONICS = 4
 _BESIDE = 3  # frequencies on each side, which show what the series would hold without a cycle
+_SAME_PEAK = 0.05  # cycles over the whole series by which two frequencies may differ
+_MOST_PEAKS, _ROUNDS = 12, 4  # a cycle with sharp edges has many harmonics
+_FINER = 16  # times the rows' own resolution, at which the top of a peak is sought
+_EMPTY_STEPS = 4  # times the rows; a longer clock is too uneven for a spectrum
 
 
 def find_cycles(scores: Floats, series: Series) -> list[float]:
-    """Return the frequencies at which the columns vary far more than at those beside them."""
+    """Return the frequencies of the columns' cycles. Faint ones show once the strong are out."""
+    found: list[float] = []
+    rest = scores
+    for _ in range(_ROUNDS):
+        if not (more := [f for f in _clear_frequencies(rest, series) if f not in found]):
+            break
+        found += more
+        rest = Cycles(found, Roles()).fit(scores, series)
+    return sorted(found)
+
+
+def _clear_frequencies(scores: Floats, series: Series) -> list[float]:
+    """Return those at which the columns vary far more than at the frequencies beside them."""
     later = np.flatnonzero(~series.first & ~series.after_gap)
     if len(later) < 4 * _BESIDE:
         return []
     clock, now = series.clock[later], scores[series.order]
     span, step = np.ptp(clock), np.median(clock - series.clock[later - 1])
-    usual = {k / period for period in _PERIODS for k in range(1, _HARMONICS + 1)}
-    # Two rows a cycle show only one of its two waves.
-    possible = sorted(f for f in usual if f * span > _BESIDE + 1 and f * step < 0.45)
-    steps = standardised(now[later] - now[later - 1]).astype(np.float32)  # a drift would leak
-    if step <= 0 or not possible or not (steps := steps[:, steps.any(axis=0)]).size:
+    steps = now[later] - now[later - 1]  # a drift would leak
+    if step <= 0 or not (steps := steps[:, np.ptp(steps, axis=0) > 0]).size:
         return []
+    steps = whitened(steps).astype(np.float32)
     shifts = _turns(clock, np.arange(-_BESIDE, _BESIDE + 1) / span).astype(np.complex64)
-    surprise = np.empty(len(possible))
-    for k, frequency in enumerate(possible):
-        waves = shifts * _turns(clock, [frequency]).astype(np.complex64)
-        power = ((waves.view(np.float32).T @ steps) ** 2).reshape(-1, 2, steps.shape[1]).sum(axis=1)
-        beside = np.delete(power, _BESIDE, axis=0).sum(axis=0).clip(1e-9)
-        # Minus the log of an F test's p-value: exponential, where there is no cycle.
-        surprise[k] = 2 * _BESIDE * np.log1p(power[_BESIDE] / beside).mean()
-    spread = shared_variance(steps) / steps.shape[1] ** 2 / 9
-    deviate = -NormalDist().inv_cdf(FALSE_ALARM / len(possible))
-    bar = (1 - spread + deviate * np.sqrt(spread)) ** 3  # a chi-square's quantile
-    return [f for f, found in zip(possible, surprise > bar, strict=True) if found]
+
+    def standing_out(frequencies: list[float], tests: float) -> list[float]:
+        bar, found = mean_square_bar(steps, FALSE_ALARM / max(tests, 1), degrees=2), []
+        for frequency in (f for f in frequencies if f * span > _BESIDE + 1 and f * step < 0.501):
+            waves = shifts * _turns(clock, [frequency]).astype(np.complex64)
+            power = (waves.view(np.float32).T @ steps) ** 2
+            power = power.reshape(-1, 2, steps.shape[1]).sum(axis=1)
+            beside = np.delete(power, _BESIDE, axis=0).sum(axis=0).clip(1e-9)
+            # Minus the log of an F test's p-value: exponential, where there is no cycle.
+            if 2 * _BESIDE * np.log1p(power[_BESIDE] / beside).mean() > bar:
+                found.append(frequency)
+        return found
+
+    usual = sorted({k / period for period in _PERIODS for k in range(1, _HARMONICS + 1)})
+    peaks = standing_out(_peaks(steps, clock, step), span / step)
+    found = standing_out(usual, len(usual))
+    # A calendar's period is exact, but only if the peak is not clearly elsewhere.
+    other = [f for f in peaks if not any(abs(f - known) * span < _SAME_PEAK for known in found)]
+    return other + [k for k in found if not any(abs(f - k) * span < 1 for f in other)]
+
+
+def _peaks(steps: np.ndarray, clock: Floats, step: float) -> list[float]:
+    """Return the frequencies at which the columns' summed spectrum rises most above its sides."""
+    places = np.rint((clock - clock.min()) / step).astype(np.int64)
+    if not 4 * _BESIDE < places.max() < _EMPTY_STEPS * len(places):
+        return []
+    length = 2 ** int(places.max()).bit_length() * 2
+    on_grid = np.zeros((length // 2, steps.shape[1]), np.float32)
+    np.add.at(on_grid, places, steps)
+    spectrum = np.fft.rfft(on_grid, length, axis=0)
+    # Padding the summed autocovariance gives the spectrum between those frequencies.
+    lagged = np.fft.irfft(np.vecdot(spectrum, spectrum).real.astype(np.float64))[: length // 2]
+    power = 2 * np.fft.rfft(lagged, length * _FINER).real - lagged[0]
+    apart = round(2 * length * _FINER / places.max())
+    sides = np.pad(power, apart, mode="reflect")
+    tops = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])) + 1
+    rise = power[tops] / np.maximum(sides[tops], sides[tops + 2 * apart]).clip(1e-9)
+    return list(tops[np.argsort(-rise, kind="stable")[:_MOST_PEAKS]] / (length * _FINER * step))
 
 
 class Cycles:
@@ -54,7 +94,7 @@ class Cycles:
     def fit(self, values: Floats, series: Series) -> Floats:
         """Fit the columns, and return their residuals."""
         waves = self._waves(series)
-        self._sizes = _sizes(waves, values, series)
+        self._sizes = fit_on_time(waves, values, series, beside_line=True)
         self._centre, self._unit = centre_and_spread(values)
         return values - waves @ self._sizes
 
@@ -70,19 +110,9 @@ class Cycles:
         return replace(table, values=table.values - waves @ self._sizes), 0.0
 
     def _waves(self, series: Series) -> Floats:
-        turns = _turns(series.clock[series.order.argsort()], self._frequencies)
+        turns = _turns(series.times, self._frequencies)
         return np.nan_to_num(turns.view(np.float64))
 
 
 def _turns(clock: Floats, frequencies: Floats | list[float]) -> np.ndarray:
     return np.asarray(np.exp(2j * np.pi * np.outer(clock, frequencies)))
-
-
-def _sizes(waves: Floats, values: Floats, series: Series) -> Floats:
-    """Regress each column's observed cells on the waves, beside a straight line."""
-    clock = standardised(series.clock[series.order.argsort(), None])
-    design, known = np.hstack([waves, clock, np.ones_like(clock)]), ~np.isnan(values)
-    grams = np.stack([known.T @ (design * term[:, None]) for term in design.T], axis=1)
-    pulls = np.where(known, values - centre_and_spread(values)[0], 0.0).T @ design
-    sizes = np.linalg.pinv(grams, 1e-6, hermitian=True) @ pulls[:, :, None]
-    return np.asarray(sizes[:, :-2, 0].T)

@@ -10,12 +10,11 @@ from slice_miqp.core.notes import Note
 from slice_miqp.core.table import Table
 from slice_miqp.core.types import Bools, Floats, Label
 from slice_miqp.prepare.prepared import Prepared, switch
-from slice_miqp.prepare.scores import octiles
+from slice_miqp.prepare.scores import fences
 
 _REPEATED_SHARE = 0.02  # fewer repeats than this change no test
 _TOLD_APART = 0.95  # of the distinct rows, by half of the columns, where chance makes no repeats
 _FEWEST_JUDGES, _FEWEST_ROWS = 5, 30  # continuous columns and rows, to call a row failed
-_OCTILE = 1.15  # of a standard normal; its octiles stay put with up to a tenth of bad rows
 _FENCE = 3.2  # standard deviations
 _BY_CHANCE = 0.002  # the share of Gaussian rows beyond the fence, if all columns move as one
 
@@ -84,7 +83,7 @@ def drop_failed_rows(prepared: Prepared) -> Prepared:
         return prepared
     if (judges := ~prepared.coarse).sum() < _FEWEST_JUDGES:
         return prepared
-    low, high = _fences(prepared.ordered)
+    low, high = fences(prepared.ordered, _FENCE)
     outside = (((values < low) | (values > high)) & judges).sum(axis=1)
     judged = (~np.isnan(values) & judges).sum(axis=1)
     failed = (2 * outside >= judged) & (judged >= _FEWEST_JUDGES)
@@ -101,16 +100,3 @@ def drop_failed_rows(prepared: Prepared) -> Prepared:
 def drop_failed_residuals(prepared: Prepared) -> Prepared:
     """Look again, where a subject's level or the past may have hidden a failed row."""
     return prepared if prepared.measured is None else drop_failed_rows(prepared)
-
-
-def _fences(ordered: Floats) -> tuple[Floats, Floats]:
-    """Return limits for each sorted column, from its octiles; a skewed one gets a longer side."""
-    lower, middle, upper = octiles(ordered)
-    with np.errstate(all="ignore"):
-        below, above = middle - lower, upper - middle
-        reach = (below + above) / (2 * _OCTILE) * _FENCE
-        # Each further step of `_OCTILE` grows by the same ratio, as in a lognormal.
-        ratio, steps = above / below * (1 + 1e-9), _FENCE / _OCTILE
-        down = below * (ratio**-steps - 1) / (1 / ratio - 1)
-        up = above * (ratio**steps - 1) / (ratio - 1)
-        return middle - np.maximum(reach, down), middle + np.maximum(reach, up)

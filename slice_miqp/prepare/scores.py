@@ -18,6 +18,8 @@ _TAIL_REACH = 0.05  # of the scores' range; beyond the training values the map b
 _TIED_PART, _SHORTEST_TIE = 10, 3  # a tenth of the rows, and more than three
 RARE_SKEW = 1.0  # about that of an event in a quarter of the rows
 _SPIKE = 1.5  # times the largest eigenvalue that noise would give
+_OCTILE = 1.15  # of a standard normal; its octiles stay put with up to a tenth of bad rows
+_WILD = 6.0  # standard deviations, beyond which a cell adds no more to the spread of the scores
 _RIDGE = 1e-3
 _NORMAL = NormalDist()
 
@@ -75,6 +77,25 @@ def flattened(scores: Floats, like: Floats) -> Floats:
     return standardised(scores - scores @ (spikes * shrinkage) @ spikes.T)
 
 
+def whitened(rows: Floats) -> Floats:
+    """Undo the columns' correlations, as far as the rows show them, and give all rows one size.
+
+    A pattern over the rows that is faint in each column then stands out, and no wild row makes one.
+    """
+    rows = standardised(rows)
+    n, p = rows.shape
+    sizes, directions = np.linalg.eigh(rows @ rows.T if p > n else rows.T @ rows)
+    root = directions / np.sqrt(sizes.clip(0) + p / 2) @ directions.T
+    rows = root @ rows if p > n else rows @ root
+    return np.asarray(rows / np.sqrt(np.mean(rows**2, axis=1, keepdims=True).clip(1e-30)))
+
+
+def mean_square_bar(scores: np.ndarray, chance: float, degrees: int = 1) -> float:
+    """Return what a mean over these columns of chi-squares over their degrees passes by chance."""
+    spread = 2 * shared_variance(scores) / scores.shape[1] ** 2 / 9 / degrees
+    return float((1 - spread - _NORMAL.inv_cdf(chance) * np.sqrt(spread)) ** 3)  # Wilson, Hilferty
+
+
 def skewness(scores: np.ndarray) -> np.ndarray:
     """Return that of each standardised column."""
     return np.asarray(np.einsum("tj,tj->j", scores * scores, scores) / len(scores))
@@ -103,6 +124,23 @@ def octiles(ordered: Floats) -> Floats:
     last = (~np.isnan(ordered)).sum(axis=1).clip(1) - 1
     places = np.rint(np.outer(last, [0.125, 0.5, 0.875])).astype(np.int64)
     return np.take_along_axis(ordered, places, axis=1).T
+
+
+def fences(ordered: Floats, deviations: float) -> tuple[Floats, Floats]:
+    """Return limits for each sorted column, from its octiles; a skewed one gets a longer side."""
+    lower, middle, upper = octiles(ordered)
+    with np.errstate(all="ignore"):
+        below, above = middle - lower, upper - middle
+        # Each further step of `_OCTILE` grows by the same ratio, as in a lognormal.
+        ratio, steps = above / below * (1 + 1e-9), deviations / _OCTILE
+        reach = (below + above) / 2 * steps
+        down = below * (ratio**-steps - 1) / (1 / ratio - 1)
+        up = above * (ratio**steps - 1) / (ratio - 1)
+        # A positive amount never falls far by subtraction, only by a large factor.
+        factors = np.log(middle / lower), np.log(upper / middle)
+        amounts = (ordered[:, 0] > 0) & (ratio * factors[1] / factors[0] > 1)
+        low = np.where(amounts, middle * np.exp(-np.maximum(*factors) * steps), -np.inf)
+        return np.maximum(middle - np.maximum(reach, down), low), middle + np.maximum(reach, up)
 
 
 def has_ties(ordered: Floats) -> Bools:
@@ -148,7 +186,10 @@ def map_to_logs(chosen: Bools, floors: Floats, table: Table) -> tuple[Table, Flo
 
 
 def normal_scores(column: Floats) -> Floats:
-    """Give a column a normal shape, keeping its order, ties, gaps, mean and standard deviation."""
+    """Give a column a normal shape, keeping its order, ties, gaps, mean and standard deviation.
+
+    A wild cell, such as a share split, would raise all its column's covariances, so it is clipped.
+    """
     present = np.flatnonzero(~np.isnan(column))
     order = present[column[present].argsort()]
     ordered = column[order]
@@ -160,6 +201,10 @@ def normal_scores(column: Floats) -> Floats:
     unit = max(-ordered[0], ordered[-1])  # keeps the squares of any finite data in range
     ordered = ordered / unit
     centre, spread = ordered.mean(), ordered.std()
+    far_out = max(ordered[-1] - centre, centre - ordered[0]) > _WILD * spread
+    if far_out and ties.max() <= len(ordered) // _TIED_PART:
+        ordered = ordered.clip(*fences(ordered[None], _WILD))
+        centre, spread = ordered.mean(), ordered.std()
     result = column.copy()
     result[order] = (centre + scores * (spread / scores.std())) * unit
     return result

@@ -12,6 +12,7 @@ from slice_miqp.prepare.groups import level_codes
 from slice_miqp.prepare.prepared import FALSE_ALARM, Roles
 from slice_miqp.prepare.scores import (
     as_normal_deviate,
+    centre_and_spread,
     flattened,
     normal_quantiles,
     shared_variance,
@@ -48,6 +49,11 @@ class Series(NamedTuple):
         """Return the place of the row `lag` steps earlier, or else of the first of its run."""
         places = np.arange(len(self.order))
         return np.maximum(places - lag, np.maximum.accumulate(places * self.first))
+
+    @property
+    def times(self) -> Floats:
+        """The clock, in the table's order."""
+        return self.clock[self.order.argsort()]
 
     @property
     def most_lags(self) -> int:
@@ -88,6 +94,19 @@ def order_rows(table: Table, roles: Roles, positions: Ints, day: Label | None = 
             first |= changes
     usual = np.quantile(steps[~first], 0.75) if not first.all() else 0.0
     return Series(order, first, ~first & (steps > LONG_STEP * usual), clock)
+
+
+def fit_on_time(shapes: Floats, values: Floats, series: Series, beside_line: bool) -> Floats:
+    """Return the coefficients of each column's observed cells on some functions of the time."""
+    line = standardised(series.times[:, None])[:, : int(beside_line)]
+    design, known = np.column_stack([shapes, line, np.ones(len(line))]), ~np.isnan(values)
+    if known.all():
+        grams = (design.T @ design)[None]
+    else:
+        grams = np.stack([known.T @ (design * term[:, None]) for term in design.T], axis=1)
+    pulls = np.where(known, values - centre_and_spread(values)[0], 0.0).T @ design
+    sizes = np.linalg.pinv(grams, 1e-6, hermitian=True) @ pulls[:, :, None]
+    return np.asarray(sizes[:, : shapes.shape[1], 0].T)
 
 
 def follows_past(scores: Floats, series: Series, smooth_terms: int, trend: bool = True) -> bool:

@@ -225,6 +225,48 @@ def test_a_daily_cycle_is_removed(dated):
     )
 
 
+def patterned(name, n, seed):
+    """Return a series with a pattern in time, whose size differs among the columns."""
+    time, sizes = np.linspace(0, 1, n)[:, None], np.array([5, -4, 6, 3, -5, 4, 2, -6])
+    pattern = {
+        "wave": np.sin(2 * np.pi * time * n / 17.3 + np.arange(8)),
+        "shifts": (np.arange(n)[:, None] % 22 < 8) / 2,
+        "growth": 2 / (1 + np.exp(-12 * (time - np.linspace(0.3, 0.7, 8)))),
+        "decay": 2 * np.exp(-time * np.arange(3, 11)),
+        "jump": time > 0.6,
+    }[name]
+    return frame(serial(n, seed, 0.4) + sizes * pattern)
+
+
+@pytest.mark.parametrize("name", ["wave", "shifts", "growth", "decay", "jump"])
+def test_a_pattern_in_time_leaves_the_fit_of_the_rows_without_it(name):
+    table = patterned(name, 900, 1)
+    table.iloc[5::40, 2] = np.nan
+    model, reference = sm.AutoSLICE().fit(table), sm.AutoSLICE().fit(frame(serial(900, 1, 0.4)))
+    assert ("cycles" if name in ("wave", "shifts") else "drift") in kinds(model.graph_)
+    assert kinds(reference.graph_) == ["lags"]
+    assert model.graph_.edges == CHAIN
+    np.testing.assert_allclose(model.precision_, reference.precision_, atol=0.08)
+    assert model.score(patterned(name, 900, 2)) == pytest.approx(
+        reference.score(frame(serial(900, 2, 0.4))), abs=0.3
+    )
+
+
+def test_the_notes_give_a_cycle_s_length_and_count_the_jumps():
+    cycles = find_note(auto_graph(patterned("wave", 900, 1)).notes, "cycles")
+    assert cycles.figures["periods"] == [17.3]
+    assert find_note(auto_graph(patterned("jump", 900, 1)).notes, "drift").figures["jumps"] == 1
+
+
+@pytest.mark.parametrize("memory", [0.3, 0.8, 0.95, 1.0])
+def test_memory_and_wild_rows_are_not_taken_for_patterns(memory):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        shocks = MODEL.sample(400, rng) * np.sqrt(4 / rng.chisquare(4, (400, 1)))
+        notes = prepare(lfilter([1], [1, -memory], shocks, axis=0), AutoMethod()).notes
+        assert not {"cycles", "drift"} & {note.kind for note in notes}
+
+
 def test_a_few_new_rows_without_a_time_keep_the_fitted_cycle():
     model, rows = sm.AutoSLICE().fit(frame(hourly(900, 1))), frame(hourly(900, 2))
     scores = [model.score(rows[first : first + 6]) for first in range(5, 800, 41)]

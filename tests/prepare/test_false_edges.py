@@ -101,3 +101,19 @@ def test_the_items_of_a_questionnaire_cluster_by_trait(public_data):
     leading = [Counter(item[0] for item in items).most_common(1)[0] for items in found]
     assert sorted(trait for trait, _ in leading) == list("ACENO")
     assert sum(count for _, count in leading) >= 23
+
+
+def test_samples_that_read_next_to_nothing_are_left_out_of_skewed_amounts():
+    logs = sm.models.chain(12).sample(600, 0)
+    logs[::50] -= 7
+    graph = auto_graph(np.exp(0.6 * logs))
+    assert find_note(graph.notes, "failed_rows").figures["rows"] == list(range(0, 600, 50))
+    assert graph.edges == chain(12)
+
+
+def test_one_wild_cell_leaves_its_column_its_covariances():
+    rows = sm.models.chain(6).sample(500, 0)
+    split = rows.copy()
+    split[100, 2] = -50 * rows[:, 2].std()
+    clean, spoiled = (sm.AutoSLICE().fit(table).covariance_ for table in (rows, split))
+    np.testing.assert_allclose(spoiled, clean, rtol=0.12, atol=0.02)
