@@ -220,11 +220,68 @@ def proteins(draw, n, rng):
     return _named(intensities.round(), ms_run=[f"run {k}" for k in run])
 
 
+def _mild_memory(draw, n, rng):
+    rows = draw(n)
+    return _with_memory(rows, rng.uniform(0.2, 0.7, rows.shape[1]))
+
+
+def odd_cycle(draw, n, rng):
+    """A series with a cycle of 9 to 45 rows"""
+    rows = _mild_memory(draw, n, rng)
+    p, turns = rows.shape[1], np.arange(n)[:, None] / rng.uniform(9, 45)
+    return rows + rng.uniform(0, 3, p) * np.sin(2 * np.pi * turns + rng.normal(0, 0.7, p))
+
+
+def growth(draw, n, rng):
+    """A series along S-shaped curves"""
+    rows = _mild_memory(draw, n, rng)
+    p, time = rows.shape[1], np.linspace(0, 1, n)[:, None]
+    return rows + rng.normal(0, 8, p) / (1 + np.exp(-12 * (time - rng.uniform(0.3, 0.7, p))))
+
+
+def jump(draw, n, rng):
+    """A series whose levels jump once"""
+    rows = _mild_memory(draw, n, rng)
+    return rows + np.outer(np.arange(n) > 0.6 * n, rng.normal(0, 3, rows.shape[1]))
+
+
+def logged_counts(draw, n, rng):
+    """log(1 + counts per 10,000), from a mean count of 15"""
+    reads = _as_counts(draw(n), rng, 15)
+    return np.log1p(1e4 * reads / reads.sum(axis=1, keepdims=True))
+
+
+def shuffled_subjects(draw, n, rng):
+    """Subjects of 20 rows, unnamed and in random order"""
+    return rng.permutation(subjects(draw, n, rng).drop(columns="who").to_numpy())
+
+
+def rare_flags(draw, n, rng):
+    """Every other column a flag that is set in 1 to 5% of the rows"""
+    rows = draw(n)
+    p = rows.shape[1]
+    return np.where(np.arange(p) % 2, rows > rng.uniform(1.6, 2.4, p), rows)
+
+
+def mostly_missing(draw, n, rng):
+    """Every fifth column missing in 90% of the rows"""
+    rows = draw(n)
+    lost = (rng.random(rows.shape) < 0.9) & (np.arange(rows.shape[1]) % 5 == 0)
+    return np.where(lost, np.nan, rows)
+
+
 DEVELOPED_ON = [
     clean, sorted_rows, serial, smoothed, prices, subjects, batches, hidden, heavy, bad_rows,
     ratings, mixed, counts,
 ]  # fmt: skip
 COMBINED = [volatile_market, diary, counts_in_batches, filtered, coded_survey, assay]
+COMBINED += [odd_cycle, growth, jump, logged_counts]
 HELD_OUT = [clinic, sensors, abundances, classrooms, firms, proteins]  # written after the tuning
 NEED_40_COLUMNS = (hidden, volatile_market, proteins)  # with fewer, no cause is removed
-GROUPS = {"tables-single": DEVELOPED_ON, "tables-combined": COMBINED, "tables-held-out": HELD_OUT}
+LIMITS = [shuffled_subjects, rare_flags, mostly_missing]
+GROUPS = {
+    "tables-single": DEVELOPED_ON,
+    "tables-combined": COMBINED,
+    "tables-held-out": HELD_OUT,
+    "tables-limits": LIMITS,
+}

@@ -53,12 +53,16 @@ _PREPARATION = {
     "left out ({rows:,}).",
     "failed_rows": "Rows far from all the others were left out as failed ({rows:,}).",
     "totals": "Totals of other variables were left unconnected ({names}).",
+    "restored_counts": "The counts behind {variables} were restored from their normalised values.",
     "shares": "As {variables} had a constant sum, they were modelled as parts of an unknown whole.",
     "logarithms": "Logarithms were taken of {variables}.",
     "subject": "The rows came from {subjects:,} subjects, whose means were removed, so that edges "
     "describe variation within subjects.",
     "runs": "The rows came in {runs:,} runs, whose means were removed.",
     "covariates": "Every variable was adjusted for {names} by linear regression.",
+    "cycles": "Shared cycles were removed by regression on waves ({periods} in all).",
+    "drift": "Slow changes were removed by regression on a polynomial in time of degree {degree}, "
+    "and on any jumps of level ({jumps}).",
     "lags": "The rows were taken as a series, and each variable was replaced by its residual from "
     "a regression on earlier rows (lag order {lags}).",
     "between": "The network between subjects is that of {subjects:,} subjects' means, less the "

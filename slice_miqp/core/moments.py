@@ -275,17 +275,17 @@ def as_moments(data: Any, assume_centered: bool = False) -> Moments:
 
 
 def repair_correlation(correlation: Floats, floor: float) -> tuple[Floats, float]:
-    """Make an indefinite correlation matrix valid, by raising its eigenvalues to `floor`.
+    """Make an indefinite correlation matrix, or a stack, valid by raising eigenvalues to `floor`.
 
     Also returns the most negative eigenvalue, or 0 where nothing needed repair. A constant column
     has 0 on the diagonal, and keeps it.
     """
     values, vectors = np.linalg.eigh(correlation)
-    if values[0] >= -_EIGENVALUE_ROUNDING * values[-1]:
+    if (values[..., 0] >= -_EIGENVALUE_ROUNDING * values[..., -1]).all():
         return correlation, 0.0
-    root = vectors * np.sqrt(values.clip(floor))
-    root *= (correlation.diagonal() / np.linalg.norm(root, axis=1))[:, None]
-    return root @ root.T, float(values[0])
+    root = vectors * np.sqrt(values.clip(floor))[..., None, :]
+    root *= (np.linalg.diagonal(correlation) / np.linalg.norm(root, axis=-1))[..., None]
+    return root @ root.mT, float(values.min())
 
 
 def qr_triangle(matrix: Floats) -> Floats:

@@ -13,6 +13,7 @@ from slice_miqp.core.table import as_observations
 from slice_miqp.prepare.context import discount_series, remove_context
 from slice_miqp.prepare.counts import find_counts
 from slice_miqp.prepare.factors import allow_factors
+from slice_miqp.prepare.normalised import restore_counts
 from slice_miqp.prepare.prepared import Preparation, Prepared
 from slice_miqp.prepare.roles import assign_roles
 from slice_miqp.prepare.rows import (
@@ -38,6 +39,7 @@ STEPS = (
     blank_codes,
     assign_roles,
     drop_repeats,
+    restore_counts,
     find_counts,
     allow_factors,
     drop_failed_rows,

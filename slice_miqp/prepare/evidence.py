@@ -29,19 +29,20 @@ _DEPTH_REBATE = 0.4  # of the first cause's cost in a table of counts, where one
 # the causes must win by this share of their own cost.
 _CLEAR_WIN = 0.4
 _LASTING = 0.5  # of its cost in the BIC, that a cause must still gain beside the graph
-_LEAST_EIGENVALUE = 0.002  # of latent correlations, whose noise can make them indefinite
+LEAST_EIGENVALUE = 0.002  # of latent correlations, whose noise can make them indefinite
 _LEAST_SIGNAL = 0.05  # the share of a coarse column's remaining variance that is not noise
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class Evidence(NamedTuple):
-    """Three views of all columns, and what is known of the `columns` that a graph covers.
+    """Four views of all columns, and what is known of the `columns` that a graph covers.
 
     Attributes
     ----------
     observed : the moments of the prepared rows, with their gaps averaged out.
     searched : those that the regressions are chosen on, free of hidden causes.
-    tested : those that the graph describes: the same, less the noise of coarse measurement.
+    noisy : the same, with each coarse column as its latent variable plus plain noise.
+    tested : those that the graph describes: without that noise, unless the table is wide.
     noise : that noise's variance in each column, over its variance in `tested`.
     causes : the hidden causes, or None before any were sought.
     columns : positions in the table; `pairs` and `discount` count along them.
@@ -54,6 +55,7 @@ class Evidence(NamedTuple):
 
     observed: Moments
     searched: Moments
+    noisy: Moments
     tested: Moments
     noise: Floats
     causes: Causes | None
@@ -76,10 +78,12 @@ QuickGraph = Callable[[Evidence], tuple[Ints, Floats]]
 def first_evidence(prepared: Prepared, columns: Ints) -> Evidence:
     """Return the evidence before any edge or cause is known."""
     observed = prepared.moments
-    tested, noise = _less_noise(prepared, observed, _blurred(prepared, observed))
+    noisy = _blurred(prepared, observed)
+    tested, noise = _less_noise(prepared, observed, noisy)
     discount = _discount(prepared, columns, _NO_PAIRS, np.ones(len(columns)))
     skew = np.empty(0) if prepared.skew is None else prepared.skew
-    evidence = Evidence(observed, observed, tested, noise, None, columns, _NO_PAIRS, discount, skew)
+    views = observed, observed, noisy, tested
+    evidence = Evidence(*views, noise, None, columns, _NO_PAIRS, discount, skew)
     return revise(prepared, evidence, _NO_PAIRS) if _wholes(prepared) else evidence
 
 
@@ -92,7 +96,7 @@ def revise(
     prepared: Prepared, evidence: Evidence, pairs: Ints, n_causes: int | None = None
 ) -> Evidence:
     """Estimate everything anew under a working graph, with the same causes or with `n_causes`."""
-    observed, searched, tested, noise, causes, columns, *_ = evidence
+    observed, searched, freed, tested, noise, causes, columns, *_ = evidence
     gaps, wholes = prepared.gaps, _wholes(prepared)
     count = evidence.n_causes if n_causes is None else n_causes
     sought = count > 0 or n_causes is not None
@@ -131,9 +135,8 @@ def revise(
         if (moved < TOLERANCE).all() and (not (wholes or count) or resized.max() < TOLERANCE):
             break
     discount = _discount(prepared, columns, pairs, 1 / model.diagonal())
-    return Evidence(
-        observed, searched, tested, noise, causes, columns, pairs, discount, evidence.skew, misfit
-    )
+    views = observed, searched, freed, tested
+    return Evidence(*views, noise, causes, columns, pairs, discount, evidence.skew, misfit)
 
 
 def alternate(prepared: Prepared, evidence: Evidence, learn: QuickGraph, count: int) -> Evidence:
@@ -167,7 +170,7 @@ def choose_causes(prepared: Prepared, evidence: Evidence, learn: QuickGraph) -> 
 
     def bic(trial: Evidence) -> float:
         edges = len(trial.pairs) * np.log(n * p * p)
-        expected = _DEPTH_REBATE * (trial.n_causes > 0 and prepared.count_noise is not None)
+        expected = _DEPTH_REBATE * (trial.n_causes > 0 and prepared.count_reliability is not None)
         return float(n * trial.misfit + edges + (trial.n_causes - expected) * p * np.log(n))
 
     if not is_auto(prepared.options.factors):
@@ -190,7 +193,7 @@ def choose_causes(prepared: Prepared, evidence: Evidence, learn: QuickGraph) -> 
         best = latest
     while best.n_causes > 1 and bic(latest := fitted(best.n_causes - 1, best)) < bic(best):
         best = latest
-    margin = _CLEAR_WIN * best.n_causes * p * np.log(n) * (prepared.count_noise is None)
+    margin = _CLEAR_WIN * best.n_causes * p * np.log(n) * (prepared.count_reliability is None)
     return best if bic(best) < bic(plain) - margin else evidence
 
 
@@ -244,12 +247,18 @@ def _less_noise(prepared: Prepared, observed: Moments, blurred: Moments) -> tupl
     if prepared.latent is None:
         return blurred, np.empty(0)
     reliability = prepared.latent.reliability
-    share = (1 - reliability) * _divide(observed.scale, blurred.scale, 1.0) ** 2
-    root = np.sqrt((1 - share).clip(_LEAST_SIGNAL))
+    noise = noise_ratio(reliability, observed, blurred)
+    root = (1 + noise) ** -0.5
     correlation = blurred.correlation / root / root[:, None]
     np.fill_diagonal(correlation, 1.0)
     latent = replace(blurred, scale=blurred.scale * root / np.sqrt(reliability))
-    return _with_correlation(latent, correlation, _LEAST_EIGENVALUE), share / root**2
+    return _with_correlation(latent, correlation, LEAST_EIGENVALUE), noise
+
+
+def noise_ratio(reliability: Floats, observed: Moments, noisy: Moments) -> Floats:
+    """Return each column's noise over the rest of the variance that `noisy` still holds."""
+    share = (1 - reliability) * _divide(observed.scale, noisy.scale, 1.0) ** 2
+    return np.asarray(1 / (1 - share).clip(_LEAST_SIGNAL) - 1)
 
 
 def _with_correlation(moments: Moments, correlation: Floats, floor: float) -> Moments:
@@ -293,7 +302,7 @@ def _observed_precision(
         precision -= pulled @ np.linalg.solve(np.eye(causes.number) + loadings.T @ pulled, pulled.T)
     if blurred is not observed:
         covariance = np.linalg.inv(precision) + observed.correlation - blurred.correlation
-        return np.asarray(np.linalg.inv(repair_correlation(covariance, _LEAST_EIGENVALUE)[0]))
+        return np.asarray(np.linalg.inv(repair_correlation(covariance, LEAST_EIGENVALUE)[0]))
     return precision
 
 

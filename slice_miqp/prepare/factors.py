@@ -65,7 +65,7 @@ def allow_factors(prepared: Prepared) -> Prepared:
             raise InputError(f"factors={asked} is too many for {n} rows of {p} columns: {most} fit")
         return prepared.changed(None, most_factors=asked)
     most = min(p // _COLUMNS_A_CAUSE, n // _ROWS_A_CAUSE, _MOST_CAUSES)
-    if prepared.count_noise is not None:
+    if prepared.count_reliability is not None:
         most = most if p >= FEWEST_COLUMNS else min(most, int(has_depth(prepared)))
     elif p < FEWEST_COLUMNS or (prepared.has_rows and _is_questionnaire(prepared)):
         return prepared
@@ -88,7 +88,7 @@ def seeks_causes(prepared: Prepared, moments: Moments, pairs: Ints) -> bool:
     """
     if not prepared.most_factors:
         return False
-    if not is_auto(prepared.options.factors) or prepared.count_noise is not None:
+    if not is_auto(prepared.options.factors) or prepared.count_reliability is not None:
         return True
     correlation, nodes = moments.correlation, np.arange(0, moments.p, -(-moments.p // _PROBED))
     around = neighbour_sets(moments.p, pairs)

@@ -5,10 +5,12 @@ whose latent correlation is r have the correlation sum_k a_k b_k r^k (Mehler), w
 all pairs at once. The square of a_1 is the column's reliability: the rest is noise of measurement.
 """
 
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
+from slice_miqp.core.products import is_wide
 from slice_miqp.core.types import Bools, Floats
 from slice_miqp.prepare.scores import standardised
 
@@ -29,30 +31,38 @@ class LatentScale:
     reliability : the share of each column's variance that its latent variable accounts for.
     """
 
-    def __init__(self, measured: Floats, tied: Bools, noise: Floats, left: Floats | None) -> None:
+    def __init__(self, measured: Floats, tied: Bools, counted: Floats, left: Floats | None) -> None:
         """Take the cells, and two shares of each column's variance.
 
-        `noise` was added before the steps, as by counting. `left` remains once the context is out.
+        `counted` is not the noise of counting. `left` remains once the context is out.
         """
         p = len(tied)
-        self._terms = np.zeros((_TERMS, p))
+        self._terms = np.zeros((_FEW_TERMS if is_wide(*measured.shape) else _TERMS, p))
         self._terms[0] = 1.0
-        self.coarse = np.zeros(p, bool)
-        for j in np.flatnonzero(tied | (noise > 0)):
+        self.coarse, powers = np.zeros(p, bool), np.arange(1, len(self._terms) + 1)
+        for j in np.flatnonzero(tied | (counted < 1)):
             ordered = np.sort(measured[~np.isnan(measured[:, j]), j])
-            terms = _hermite_terms(ordered) if tied[j] else self._terms[:, j]
-            terms = terms * np.sqrt(1 - noise[j]) ** np.arange(1, _TERMS + 1)
-            fine = 1.0 if noise[j] > 0 else _FINE
+            terms = _hermite_terms(ordered, len(powers)) if tied[j] else self._terms[:, j]
+            # What the steps do not account for is noise that was added before them.
+            terms = terms * np.sqrt(counted[j] / max(terms[0] ** 2, counted[j])) ** powers
+            fine = 1.0 if counted[j] < 1 else _FINE
             if 1 / (_LARGEST_ERROR * np.sqrt(max(len(ordered), 1))) < terms[0] ** 2 < fine:
                 self._terms[:, j], self.coarse[j] = terms, True
-        self.reliability, self._left, self._whole = self._terms[0] ** 2, np.ones(p), None
+        self.reliability, self._left, self._measured = self._terms[0] ** 2, np.ones(p), None
         if left is not None and self.coarse.any():
             # What the context explains is itself read through the steps, and is inverted apart.
-            scores, own = standardised(measured), np.arange(p)
-            self._left, self._whole = left.clip(1e-6, 1), scores.T @ scores / len(scores)
+            self._left, self._measured, own = left.clip(1e-6, 1), measured, np.arange(p)
             latent_left = 1 - self._invert(1 - self._left, own, own)
             share = (self.reliability * latent_left / self._left).clip(0.05, 1)
             self.reliability = np.where(self.coarse, share, 1.0)
+
+    @cached_property
+    def _whole(self) -> Floats | None:
+        """The correlations before the context was taken out, if it was."""
+        if self._measured is None:
+            return None
+        scores = standardised(self._measured)
+        return scores.T @ scores / len(scores)
 
     def with_noise(self, correlation: Floats) -> Floats:
         """Return the correlations of the latent variables, each blurred by its column's noise."""
@@ -89,16 +99,16 @@ class LatentScale:
         return latent
 
 
-def _hermite_terms(ordered: Floats) -> Floats:
+def _hermite_terms(ordered: Floats, count: int) -> Floats:
     """Return the coefficients of a sorted column, scaled to unit variance, as a step function."""
-    terms = np.zeros(_TERMS)
+    terms = np.zeros(count)
     if len(ordered) < 2 or ordered[0] == ordered[-1]:
         return terms
     jumps = np.diff(standardised(ordered[:, None])[:, 0])
     at = np.flatnonzero(jumps)
     cuts = np.array([_normal_quantile(share) for share in ((at + 1) / len(ordered)).tolist()])
     before, now = 0.0, jumps[at] * np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi)
-    for k in range(1, _TERMS + 1):
+    for k in range(1, count + 1):
         terms[k - 1] = now.sum() / np.sqrt(k)
         before, now = now, (cuts * now - np.sqrt(k - 1) * before) / np.sqrt(k)
     return terms

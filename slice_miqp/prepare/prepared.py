@@ -109,9 +109,11 @@ class Prepared:
     units : for each row, the subject or block that it must be resampled with; None where rows
         are independent.
     discounts : numbers or p x p arrays, whose product is what each pair's z is worth.
-    latent : the latent scale of the coarse columns, if there are any.
+    reliability : where some columns are coarse, the share of each that its latent variable is.
+    latent : their latent scale, unless the table is wide.
     skew : that of each column with ties, where some are nearly always the same.
-    count_noise : in a table of counts, the share of each column's variance that counting adds.
+    count_reliability : in a table of counts, the share of each column's variance that is not
+        the noise of counting.
     most_factors : how many hidden causes the data may choose.
     """
 
@@ -126,8 +128,9 @@ class Prepared:
     units: Ints | None = None
     discounts: tuple[Any, ...] = ()
     latent: LatentScale | None = None
+    reliability: Floats | None = None
     skew: Floats | None = None
-    count_noise: Floats | None = None
+    count_reliability: Floats | None = None
     most_factors: int = 0
 
     @property

@@ -71,15 +71,15 @@ def take_latent_scale(prepared: Prepared) -> Prepared:
         return prepared
     values, measured, left = prepared.table.values, prepared.measured, None
     spread = centre_and_spread(values, 0.0)[1]
-    tied, counted = prepared.coarse & (spread > 0), prepared.count_noise is not None
+    tied, counted = prepared.coarse & (spread > 0), prepared.count_reliability is not None
     if not (tied.any() or counted):
         return prepared
     if measured is not None:
         left = (spread / centre_and_spread(measured)[1]) ** 2 / (1 - prepared.spent / len(values))
-    noise = np.zeros(len(tied)) if prepared.count_noise is None else prepared.count_noise
-    narrow = not is_wide(*values.shape)  # the scale is fitted to every pair
-    cells = values if measured is None else measured
-    scale = LatentScale(cells, tied & narrow, noise * (spread > 0) * narrow, left)
+    shown = np.ones(len(tied))
+    if prepared.count_reliability is not None:
+        shown = np.where(spread > 0, prepared.count_reliability, 1.0)
+    scale = LatentScale(values if measured is None else measured, tied, shown, left)
     turn_off = f"{switch('skip', 'latent')} turns this off."
     if names := prepared.names(scale.coarse):
         text = (
@@ -88,7 +88,10 @@ def take_latent_scale(prepared: Prepared) -> Prepared:
             + ", and are read as coarse measures of Gaussian variables: an edge "
             f"joins those variables, with the evidence that such measures hold. {turn_off}"
         )
-        prepared = prepared.changed(Note(text, "latent", names), latent=scale)
+        wide = is_wide(*values.shape)  # the scale cannot then be fitted to every pair
+        note = Note(text + " The weights are those of the measures." * wide, "latent", names)
+        latent = None if wide else scale
+        prepared = prepared.changed(note, latent=latent, reliability=scale.reliability)
     skew = skewness(standardised(values)) * tied
     rare = ~scale.coarse & (np.abs(skew) > RARE_SKEW)
     if names := prepared.names(rare):

@@ -78,7 +78,7 @@ def test_the_graph_is_found_and_is_lost_with_the_step_turned_off(model, spoil, o
 @pytest.mark.parametrize("latent", [-0.7, 0.0, 0.3, 0.9])
 def test_median_splits_follow_sheppards_formula(latent):
     halves = np.tile([[0.0], [1.0]], (500, 2))
-    scale = LatentScale(halves, np.ones(2, bool), np.zeros(2), None)
+    scale = LatentScale(halves, np.ones(2, bool), np.ones(2), None)
     observed = 2 / np.pi * np.arcsin(latent)
     assert scale.reliability == pytest.approx(2 / np.pi)
     blurred = scale.with_noise(np.array([[1, observed], [observed, 1]]))

@@ -12,7 +12,7 @@ from slice_miqp.core.graph import Graph
 from slice_miqp.core.moments import Moments
 from slice_miqp.core.types import Floats, Ints
 from slice_miqp.gaussian import with_precision
-from slice_miqp.methods.auto.candidates import closest_columns
+from slice_miqp.methods.auto.candidates import ALL_PAIRS, closest_columns
 from slice_miqp.methods.auto.columns import Knowledge, WorkingColumns, check_knowledge
 from slice_miqp.methods.auto.neighbourhoods import BYTES_A_PAIR, choose_neighbourhoods
 from slice_miqp.methods.auto.network import Network, Problem
@@ -132,6 +132,9 @@ class AutoMethod(Method):
         if not network.problem.tested.holds_matrix:
             network = completed(network, self.false_share)
         neighbourhoods = choose_neighbourhoods(network, caps, self.effort)
+        if prepared.reliability is not None and len(columns.order) > ALL_PAIRS:
+            problem = network.problem.node_by_node(prepared.reliability)
+            network = Network(problem, network.pairs, network.edges)
         network = with_edges(network, neighbourhoods.pairs, self.false_share)
         posterior = average_graphs(network, self.false_share)
         learned = Learned(neighbourhoods, evidence.searched, posterior, row_caps)

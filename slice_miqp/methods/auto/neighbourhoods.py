@@ -69,7 +69,7 @@ class Neighbourhoods(NamedTuple):
 
 def choose_neighbourhoods(network: Network, caps: Ints, effort: float) -> Neighbourhoods:
     """Fit each node stepwise, and by exact search where that can finish."""
-    evidence, tested, _, knowledge, n_jobs = network.problem
+    evidence, tested, _, knowledge, n_jobs, _ = network.problem
     same = evidence.searched is evidence.tested
     moments = tested if same else evidence.searched.select(evidence.columns)
     searched = tested.p <= _SEARCHED_COLUMNS * effort

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slice_miqp.core.moments import Moments
+from slice_miqp.core.moments import Moments, repair_correlation
 from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.methods.auto import kernels
 from slice_miqp.methods.auto.columns import Knowledge
-from slice_miqp.prepare.evidence import Evidence
+from slice_miqp.prepare.evidence import LEAST_EIGENVALUE, Evidence, noise_ratio
 from slice_miqp.runtime.workers import raise_if_cancelled
 from slice_miqp.solvers.search.kernels.stepwise import ABSENT, PRESENT, REQUIRED
 
@@ -24,6 +24,7 @@ class Problem(NamedTuple):
     caps: Ints
     knowledge: Knowledge
     n_jobs: int | None
+    noise_left: Floats | None = None  # that `tested` still holds
 
     @classmethod
     def of(
@@ -32,6 +33,15 @@ class Problem(NamedTuple):
         """Select the working columns."""
         caps = np.maximum(caps, np.bincount(knowledge.required.ravel(), minlength=len(caps)))
         return cls(evidence, evidence.tested.select(evidence.columns), caps, knowledge, n_jobs)
+
+    def node_by_node(self, reliability: Floats) -> "Problem":
+        """Leave the noise of coarse columns to be taken out of each node's own small matrix.
+
+        Taken out of the whole, it leaves many negative eigenvalues, whose repair weakens all edges.
+        """
+        evidence, columns = self.evidence, self.evidence.columns
+        noise = noise_ratio(reliability, evidence.observed, evidence.noisy)[columns]
+        return self._replace(tested=evidence.noisy.select(columns), noise_left=noise)
 
     @property
     def n_open(self) -> int:
@@ -44,7 +54,7 @@ class Network:
 
     def __init__(self, problem: Problem, candidates: Ints, edges: Ints) -> None:
         """Both lists may hold repeats, in either direction; the known pairs are honoured."""
-        (evidence, tested, caps, knowledge, _), p = problem, problem.tested.p
+        (evidence, tested, caps, knowledge, _, noise_left), p = problem, problem.tested.p
         required, present = keys_of(knowledge.required, p), keys_of(edges, p)
         keys = np.concatenate([keys_of(candidates, p), present, required])
         self.problem, self.keys = problem, np.setdiff1d(keys, keys_of(knowledge.forbidden, p))
@@ -63,8 +73,10 @@ class Network:
         noise, skew = (
             x[evidence.columns] if len(x) else x for x in (evidence.noise, evidence.skew)
         )
+        noise = noise if noise_left is None else noise_left
+        matrices = _matrices(tested, starts, other, noise_left)
         self.lists = kernels.Lists(
-            starts, other, twin, discount, *_matrices(tested, starts, other), caps, noise, skew,
+            starts, other, twin, discount, *matrices, caps, noise, skew,
             float(tested.n - (not tested.assume_centered)), kernels.LEAST_SHARED,
         )  # fmt: skip
         self.required = np.isin(self.keys, required)
@@ -150,7 +162,9 @@ def by_node(pairs: Ints, p: int) -> tuple[Ints, Ints, Ints]:
     return np.append(0, np.bincount(owners, minlength=p).cumsum()), partners[order], order
 
 
-def _matrices(moments: Moments, starts: Ints, other: Ints) -> tuple[Ints, Floats]:
+def _matrices(
+    moments: Moments, starts: Ints, other: Ints, noise: Floats | None
+) -> tuple[Ints, Floats]:
     """Return the offsets and the cells of the correlations of each node and its candidates."""
     sizes = np.diff(starts) + 1
     offsets = np.append(0, (sizes**2).cumsum())
@@ -162,7 +176,12 @@ def _matrices(moments: Moments, starts: Ints, other: Ints) -> tuple[Ints, Floats
             nodes = alike[first : first + step]
             members = padded[starts[nodes, None] + np.arange(-1, size - 1)]
             members[:, 0] = nodes
-            blocks = moments.blocks(members).reshape(len(nodes), -1)
+            blocks = moments.blocks(members)
+            if noise is not None:
+                gain = np.sqrt(1 + noise[members])
+                blocks = np.where(np.eye(size), 1.0, blocks * gain[:, None] * gain[:, :, None])
+                blocks = repair_correlation(blocks, LEAST_EIGENVALUE)[0]
+            blocks = blocks.reshape(len(nodes), -1)
             blocks[:, :: size + 1] = 1 + kernels.RIDGE
             matrices[offsets[nodes, None] + np.arange(size * size)] = blocks
     return offsets, matrices

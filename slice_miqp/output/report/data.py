@@ -29,6 +29,7 @@ _LONGEST_NAME = 28
 _MOST_COMMUNITIES = 12  # that get a colour
 # What a regression's variables have become, by the kind of the note that says so.
 _CHANGED_UNITS = {
+    "restored_counts": "the counts behind the values",
     "logarithms": "logarithms",
     "shares": "logarithms of shares",
     "normal_scores": "normal scores, which keep only the values' order, mean and spread",
