@@ -189,7 +189,7 @@ def _open_journal(estimator: Any, rows: Any, graph: Graph, job: _Job) -> Journal
         graph.labels, graph.method, graph.settings, [note.kind for note in graph.notes if own],
         _cells(job.sample.rows).shape, job.sample.units.codes, job.seed, *function,
     )  # fmt: skip
-    return open_journal(identity, lambda outcome: not outcome.timed_out, lambda *_: False)
+    return open_journal(identity, lambda outcome: not outcome.timed_out)
 
 
 def _run_all(

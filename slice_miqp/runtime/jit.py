@@ -42,7 +42,7 @@ class _Compilation(event.Listener):
 
     def __init__(self) -> None:
         self._outermost: Any = None
-        self.explained = self._collecting = False
+        self.has_run = self._collecting = False
 
     def on_start(self, happening: Any) -> None:
         function = happening.data["dispatcher"].py_func
@@ -50,8 +50,8 @@ class _Compilation(event.Listener):
             return
         self._outermost, self._collecting = happening.data, gc.isenabled()
         gc.disable()
-        if not self.explained:
-            self.explained = True
+        if not self.has_run:
+            self.has_run = True
             logging.getLogger("slice_miqp").warning(
                 "Compiling for this machine, which takes some seconds; later runs reuse the result."
             )
@@ -69,4 +69,4 @@ event.register("numba:compile", _compilation)
 
 def has_compiled() -> bool:
     """Say whether this process has had to compile a kernel."""
-    return _compilation.explained
+    return _compilation.has_run

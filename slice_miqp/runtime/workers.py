@@ -102,7 +102,9 @@ def is_shared_or_saved() -> bool:
 
 
 def open_journal(
-    identity: tuple[Any, ...], is_finished: Callable[[Any], bool], check: ResultCheck
+    identity: tuple[Any, ...],
+    is_finished: Callable[[Any], bool] = lambda _: True,
+    check: ResultCheck = lambda *_: False,
 ) -> Journal | None:
     """Begin a step of the checkpoint in force, if any; `identity` is its data and settings.
 

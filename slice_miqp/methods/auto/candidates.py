@@ -49,7 +49,7 @@ def _scan(problem: Problem, root: np.ndarray, edges: Ints) -> Ints:
     if len(tasks) == 1:
         picks = _scan_rows(shared, tasks[0])
     else:
-        journal = open_journal(("pairs", root, edges), lambda _: True, lambda *_: False)
+        journal = open_journal(("pairs", root, edges))
         runs = run_tasks(_scan_rows, shared, tasks, problem.n_jobs, label="Pairs", journal=journal)
         found = dict(runs)
         picks = np.concatenate([found[task] for task in tasks])

@@ -61,7 +61,7 @@ def average_graphs(network: Network, false_share: float) -> Posterior:
     seeds = range(1 + round((_MOST_CHAINS - 1) * caution))
     shared = network, caution, contested, max(round(sweeps / len(seeds) / _ROUNDS), 1)
     identity = ("graphs", problem.tested.root, network.keys, network.present)
-    journal = open_journal(identity, lambda _: True, lambda *_: False)
+    journal = open_journal(identity)
     if len(seeds) == 1 and journal is None:
         chains = {0: _chain(shared, 0)}
     else:
