@@ -1,6 +1,6 @@
 """How central each node is. Where qgraph has a measure, it is that of its `centrality_auto`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from slice_miqp.gaussian.model import NO_PRECISION, Model
 Measure = Callable[[Graph], np.ndarray]
 SLOW_MEASURES = ("closeness", "betweenness", "predictability")
 _BOTH = [0, 1]  # ends of an edge
-_NODES_AT_ONCE = 256  # so that no p x p table of distances is held
+_AT_ONCE = 2**18  # sources times nodes and edges, so that the tables of distances fit a cache
+_LONGEST = 1e11  # times the shortest edge; after a longer one, rounding would lose the short ones
 
 
 def centrality(graph: Graph, groups: Any = None, measures: Any = None) -> Any:
@@ -89,28 +90,65 @@ def _sum_at_nodes(size: np.ufunc, ends: list[int], groups: Ints | None, graph: G
     return sums if groups is None else np.where(groups >= 0, sums, np.nan)
 
 
-def closeness(graph: Graph) -> Floats:
-    """One over a node's summed distances within the largest connected part; NaN outside it."""
-    from scipy.sparse import csgraph, csr_array
+def _lengths(graph: Graph) -> Any:
+    """Return a sparse matrix of 1 / |weight|, with each way that an edge can be followed."""
+    from scipy.sparse import csr_array
 
     p, (pairs, weights) = len(graph.labels), _links(graph)
-    result = np.full(p, np.nan)
-    if not len(pairs):
-        return result
     lengths = csr_array((1 / np.abs(weights), tuple(pairs.T.astype(np.int32))), (p, p))
-    part = csgraph.connected_components(lengths, directed=False)[1]
-    inside = np.flatnonzero(part == np.bincount(part).argmax())
-    for nodes in np.array_split(inside, 1 + len(inside) // _NODES_AT_ONCE):
-        result[nodes] = 1 / csgraph.dijkstra(lengths, graph.directed, nodes)[:, inside].sum(axis=1)
+    return lengths if graph.directed else lengths + lengths.T
+
+
+def _distances(lengths: Any, sources: Ints) -> Iterator[tuple[Ints, Floats]]:
+    """Yield a few of the sources at a time, with their distances to every node."""
+    from scipy.sparse.csgraph import dijkstra
+
+    step = max(1, _AT_ONCE // (lengths.nnz + lengths.shape[0]))
+    for first in range(0, len(sources), step):
+        nodes = sources[first : first + step]
+        yield nodes, dijkstra(lengths, indices=nodes)
+
+
+def closeness(graph: Graph) -> Floats:
+    """One over a node's summed distances within the largest connected part; NaN outside it."""
+    from scipy.sparse.csgraph import connected_components
+
+    lengths, result = _lengths(graph), np.full(len(graph.labels), np.nan)
+    if lengths.nnz:
+        part = connected_components(lengths, directed=False)[1]
+        inside = np.flatnonzero(part == np.bincount(part).argmax())
+        for nodes, distances in _distances(lengths, inside):
+            result[nodes] = 1 / distances[:, inside].sum(axis=1)
     return result
 
 
 def betweenness(graph: Graph) -> Floats:
-    """How many shortest paths between other nodes pass through a node. Tied paths share one."""
-    import networkx as nx
+    """How many shortest paths between other nodes pass through a node. Tied paths share one.
 
-    counts = nx.betweenness_centrality(_by_position(graph), normalized=False, weight="length")
-    return np.array(list(counts.values()), np.float64)
+    Brandes's two sweeps, outwards to count the paths and back to share them out, are triangular
+    solves once the nodes are in order of distance. Several sources make one block-diagonal system.
+    """
+    from scipy.sparse import csc_array
+    from scipy.sparse.linalg import spsolve_triangular
+
+    p, lengths = len(graph.labels), _lengths(graph)
+    lengths.data = lengths.data.clip(max=_LONGEST * lengths.data.min(initial=np.inf))
+    arcs, result = lengths.tocoo(), np.zeros(p)
+    solve = partial(spsolve_triangular, unit_diagonal=True, overwrite_A=True)
+    for nodes, distances in _distances(lengths, np.unique(arcs.row)):
+        every = np.arange(distances.size, dtype=np.int32)
+        place = np.empty(distances.shape, np.int32)
+        np.put_along_axis(place, distances.argsort(axis=1), every.reshape(-1, p), axis=1)
+        distances[np.isinf(distances)] = np.nan
+        source, arc = np.nonzero(distances[:, arcs.row] + arcs.data == distances[:, arcs.col])
+        heads, tails = (np.r_[every, place[source, end[arc]]] for end in (arcs.col, arcs.row))
+        system = csc_array((np.where(heads == tails, 1.0, -1.0), (heads, tails)))
+        paths = solve(system, 1.0 * (every % p == 0))
+        shares = np.divide(1, paths, np.zeros(len(every)), where=paths > 0)
+        through = (paths * (solve(system.T, shares, lower=False) - shares))[place]
+        through[np.arange(len(nodes)), nodes] = 0.0
+        result += through.sum(axis=0)
+    return result if graph.directed else result / 2
 
 
 def predictability(graph: Graph) -> Floats:
@@ -119,7 +157,7 @@ def predictability(graph: Graph) -> Floats:
         explained = [1 - solution.rss_fraction for solution in graph.solutions]
         return np.array(explained or [np.nan] * len(graph.labels))
     try:
-        variance = Model(Graph(graph.labels, graph.pairs, graph.weights)).covariance.diagonal()
+        variance = Model(Graph(graph.labels, graph.pairs, graph.weights)).variances
     except InputError:  # no Gaussian has these weights, or its covariance is beyond memory
         return np.full(len(graph.labels), np.nan)
     return np.asarray(1 - 1 / variance).clip(0)
@@ -129,18 +167,11 @@ def communities(graph: Graph) -> Ints:
     """Louvain communities of the absolute weights, numbered from 1 by falling size."""
     import networkx as nx
 
-    found = nx.community.louvain_communities(_by_position(graph), seed=0)
+    network = nx.empty_graph(len(graph.labels), nx.DiGraph if graph.directed else nx.Graph)
+    pairs, weights = _links(graph)
+    network.add_weighted_edges_from(zip(*pairs.T.tolist(), np.abs(weights).tolist(), strict=True))
+    found = nx.community.louvain_communities(network, seed=0)
     numbers = np.zeros(len(graph.labels), np.int64)
     for number, members in enumerate(sorted(found, key=lambda x: (-len(x), min(x))), 1):
         numbers[list(members)] = number
     return numbers
-
-
-def _by_position(graph: Graph) -> Any:
-    import networkx as nx
-
-    network = nx.empty_graph(len(graph.labels), nx.DiGraph if graph.directed else nx.Graph)
-    pairs, weights = _links(graph)
-    edges = zip(pairs.tolist(), np.abs(weights).tolist(), strict=True)
-    network.add_edges_from((i, j, {"weight": w, "length": 1 / w}) for (i, j), w in edges)
-    return network

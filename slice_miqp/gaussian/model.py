@@ -17,6 +17,8 @@ from slice_miqp.core.types import Bools, Floats, Ints
 
 NO_PRECISION = "no_precision"  # the kind of the note that says why a fit has no precision matrix
 _DENSE_NODES = 500  # up to here, dense algebra takes less time than importing SciPy
+_SPARSE_FILL = 0.01  # of p^2; with a fuller factor, dense algebra inverts faster than sparse solves
+_SOLVED_AT_ONCE = 32  # columns, which stay in the cache
 _NOT_DEFINITE = (
     "no Gaussian model has these edges: its precision matrix is not positive definite; "
     "use weaker edges or a lower degree"
@@ -102,6 +104,16 @@ class Model:
         np.fill_diagonal(matrix, upper.diagonal())
         loadings = self.graph.loadings
         return np.asarray(matrix + loadings @ loadings.T if loadings.size else matrix)
+
+    @property
+    def variances(self) -> Floats:
+        """The covariance's diagonal. A large, sparse model needs no dense matrix for it."""
+        if self.p <= _DENSE_NODES or self._factor.nnz > _SPARSE_FILL * self.p**2:
+            return self.covariance.diagonal()
+        starts = range(0, self.p, _SOLVED_AT_ONCE)
+        columns = ((k, np.eye(self.p, min(_SOLVED_AT_ONCE, self.p - k), -k)) for k in starts)
+        unit = np.concatenate([self._factor.solve(x).diagonal(-k).copy() for k, x in columns])
+        return np.asarray(unit / self._divisor**2 + (self.graph.loadings**2).sum(axis=1))
 
     @cached_property
     def condition_number(self) -> float:

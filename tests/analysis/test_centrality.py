@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -37,6 +38,31 @@ def test_a_directed_graph_equals_qgraph():
     assert_allclose(frame.out_strength, [0.65, 0.3, 0.7, 0.1, 0.5, 0.25, 0.3])
     assert_allclose(frame.in_expected_influence, [0.2, 0.4, -0.15, 0.6, 0.3, -0.4, 0.25])
     assert_allclose(frame.out_expected_influence, [0.65, -0.3, 0.7, 0.1, -0.5, 0.25, 0.3])
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize(("p", "edges"), [(2, 1), (9, 30), (60, 70), (320, 640)])
+def test_betweenness_equals_networkx(p, edges, directed):
+    network = nx.gnm_random_graph(p, edges, 0, directed)
+    pairs = np.array(sorted(network.edges))
+    weights = np.random.default_rng(0).choice([0.5, -0.25, 0.125], len(pairs))  # so that paths tie
+    network.add_weighted_edges_from(zip(*pairs.T, 1 / abs(weights), strict=True))
+    lags = np.ones(len(pairs), int) if directed else None
+    found = sm.Graph(tuple(range(p)), pairs, weights, lags=lags).centrality(measures="betweenness")
+    expected = nx.betweenness_centrality(network, normalized=False, weight="weight")
+    assert_allclose(found.betweenness, list(expected.values()), rtol=1e-10)
+
+
+def test_paths_go_on_beyond_a_vanishing_edge():
+    pairs, weights = np.array([[0, 1], [1, 2], [2, 3], [3, 4]]), np.array([0.3, 1e-30, 0.3, 0.3])
+    found = sm.Graph(tuple("abcde"), pairs, weights).centrality()
+    assert found.betweenness.tolist() == [0, 3, 4, 3, 0]
+
+
+def test_a_large_sparse_graph_has_the_predictability_of_its_dense_inverse():
+    graph = sm.models.chain(700).graph
+    variances = np.linalg.inv(np.eye(700) - graph.partial_correlation).diagonal()
+    assert_allclose(graph.centrality(measures="predictability").predictability, 1 - 1 / variances)
 
 
 def test_predictability_is_the_r_squared_on_the_neighbours():
