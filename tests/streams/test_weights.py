@@ -26,9 +26,8 @@ def run_kernel(rows, l1_bound=2.0):
     p = rows.shape[1]
     losses, average = np.zeros((2, p, p))
     kernels.update_weights(
-        rows, 0, losses, average, np.zeros((p, 2)), l1_bound, 1.0, 0.0, np.empty((0, 0)), 1,
-        np.empty((2, p)),
-    )  # fmt: skip
+        rows, 0, losses, average, np.zeros((p, 2)), l1_bound, 1.0, 0.0, np.empty((0, 0)), 1
+    )
     return average
 
 

@@ -2,7 +2,7 @@
 
 Node i predicts x_i by w.x. Its 2p - 1 experts are +x_j, -x_j and 0, so their summed losses are
 +L_j, -L_j and 0, and one row of L holds them all. Weights are never stored: each is
-exp(-rate * (loss - least loss)), at most 1, so none can overflow.
+exp(-rate * loss), over a power of two near the largest, so none can overflow.
 """
 
 import math
@@ -14,13 +14,14 @@ from slice_miqp.runtime.jit import kernel
 
 # Reordered sums let the loops use vector instructions. The order is the same for every row.
 _VECTOR = {"contract", "reassoc", "nsz"}
-_LEAST_EXPONENT = -350.0
+_LEAST_POWER = -500  # of two; a weight goes no lower, so that products stay normal floats
+_MOST_EXPONENT = 1e9  # of the leader's weight; at a higher rate only exact ties would count
 _LEAST_GAP = 1e-200  # with no gap yet, the rate is so high that only the leaders count
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2 = math.log(2.0)
 _TAYLOR = tuple(1.0 / math.factorial(k) for k in range(11, -1, -1))
 _PRIOR_ROWS = 3.0  # of variance 1, which steady the first standardised rows
-_PIECE = 2**26  # updates of one weight between looks at Ctrl-C: a fraction of a second
+_PIECE = 2**28  # updates of one weight between looks at Ctrl-C: a fraction of a second
 
 
 def rows_at_once(p: int) -> int:
@@ -29,34 +30,45 @@ def rows_at_once(p: int) -> int:
 
 
 @kernel(fastmath={"contract"}, forceinline=True)
-def _exp(x: float) -> float:
-    """exp(x) for x <= 0, to 13 digits. Unlike the C library's, it vectorises."""
-    x = x if x > _LEAST_EXPONENT else _LEAST_EXPONENT
+def _exp_both(x: float, shift: int) -> tuple[float, float]:
+    """exp(x) and exp(-x), over 2^shift, to 13 digits. Unlike the C library's, it vectorises."""
     rounded = x * (1.0 / _LN2) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * _LN2
     c = _TAYLOR
     square = rest * rest
     odd = ((((c[0] * square + c[2]) * square + c[4]) * square + c[6]) * square + c[8]) * square
     even = ((((c[1] * square + c[3]) * square + c[5]) * square + c[7]) * square + c[9]) * square
-    bits = (np.float64(rounded).view(np.int64) + 1023) << 52
-    return ((odd + 1.0) * rest + (even + 1.0)) * np.int64(bits).view(np.float64)
+    power = int(np.float64(rounded).view(np.int64) - np.float64(_ROUNDER).view(np.int64))
+    up = np.int64(max(1023 - shift + power, 1023 + _LEAST_POWER) << 52).view(np.float64)
+    down = np.int64(max(1023 - shift - power, 1023 + _LEAST_POWER) << 52).view(np.float64)
+    cosh, sinh = even + 1.0, (odd + 1.0) * rest
+    return (cosh + sinh) * up, (cosh - sinh) * down
+
+
+@kernel(forceinline=True)
+def _size_bits(value: float) -> int:
+    """Floats without a sign order as their bits do, and a maximum of integers vectorises."""
+    return int(np.float64(abs(value)).view(np.int64))
 
 
 @kernel(fastmath=_VECTOR, forceinline=True)
-def _weigh(loss: Floats, rate: float, signed: Floats) -> tuple[float, float]:
-    """Put each weight of +x_j less that of -x_j in `signed`; return all weights' sum and max|L|."""
-    bits = 0  # floats without a sign order as their bits do, and integers vectorise
+def _weigh(
+    loss: Floats, rate: float, lead: float, x: Floats, signed: Floats | None
+) -> tuple[float, float, float]:
+    """Put each weight of +x_j less that of -x_j in `signed`, for `lead` = max|L|.
+
+    Return the sum of all the weights, the product of `signed` and `x`, and the leader's weight.
+    """
+    rate = min(rate, _MOST_EXPONENT / lead)
+    shift = int(rate * lead / _LN2)
+    total, product = -_exp_both(0.0, shift)[0], 0.0  # the node's slot counts the zero expert twice
     for j in range(len(loss)):
-        bits = max(bits, int(np.float64(abs(loss[j])).view(np.int64)))
-    lead = np.int64(bits).view(np.float64)
-    zero = math.exp(-rate * lead)
-    total = -zero  # the node's own slot counts the zero expert twice
-    for j in range(len(loss)):
-        ahead = _exp(rate * (abs(loss[j]) - lead))
-        behind = zero * zero / ahead
-        total += ahead + behind
-        signed[j] = behind - ahead if loss[j] > 0 else ahead - behind
-    return total, lead
+        minus, plus = _exp_both(rate * loss[j], shift)
+        total += plus + minus
+        if signed is not None:
+            signed[j] = plus - minus
+            product += (plus - minus) * x[j]
+    return total, product, _exp_both(rate * lead, shift)[0]
 
 
 @kernel(fastmath=_VECTOR)
@@ -71,50 +83,55 @@ def update_weights(
     fixed_rate: float,
     holdout: Floats,
     stride: int,
-    scratch: Floats,
 ) -> None:
     """Run the nodes from `first_node`, one for each row of `losses`, over `rows` (NaN: missing).
 
     With `fixed_rate` 0 the rate is AdaHedge's, `weights` is the running average of the candidates,
     and `tallies` holds each node's steps and mixability gap. Otherwise `weights` is the best
     candidate so far under the `holdout` covariance, and `tallies` holds the steps and its risk.
-    `scratch` has shape (2, p).
     """
     p = rows.shape[1]
     log_experts = math.log(2 * p - 1)
-    x, w = scratch[0], scratch[1]
+    filled, w = np.empty_like(rows), np.empty(p)
+    for t in range(len(rows)):
+        for j in range(p):
+            filled[t, j] = rows[t, j] if rows[t, j] == rows[t, j] else 0.0
     for a in range(len(losses)):
         node, loss, kept = first_node + a, losses[a], weights[a]
+        bits = 0
+        for j in range(p):
+            bits = max(bits, _size_bits(loss[j]))
+        lead = np.int64(bits).view(np.float64)
         for t in range(len(rows)):
-            y = rows[t, node]
+            x, y = filled[t], rows[t, node]
             if y != y:
                 continue
-            for j in range(p):
-                x[j] = rows[t, j] if (rows[t, j] == rows[t, j]) & (j != node) else 0.0
             tallies[a, 0] += 1
             rate = fixed_rate if fixed_rate > 0 else log_experts / max(tallies[a, 1], _LEAST_GAP)
-            total, lead = _weigh(loss, rate, w)
-            w[node] = 0.0
-            scale, prediction = l1_bound / total, 0.0
-            for j in range(p):
-                w[j] *= scale
-                prediction += w[j] * x[j]
-            error = prediction - y
+            total, product, leader = _weigh(loss, rate, lead, x, w)
+            scale = l1_bound / total
+            prediction = scale * product
+            error, bits, x[node] = prediction - y, 0, 0.0
+            step = max(2.0 / (tallies[a, 0] + 1.0), 1.0 - keep) if fixed_rate == 0 else 0.0
             for j in range(p):
                 loss[j] += error * x[j]
+                bits = max(bits, _size_bits(loss[j]))
+                kept[j] += step * (scale * w[j] - kept[j])
+            old_lead, lead, x[node] = lead, np.int64(bits).view(np.float64), y
 
             if fixed_rate == 0:
-                step = max(2.0 / (tallies[a, 0] + 1.0), 1.0 - keep)
-                for j in range(p):
-                    kept[j] += step * (w[j] - kept[j])
-                new_total, new_lead = _weigh(loss, rate, w)
-                mix_loss = lead - new_lead - math.log(new_total / total) / rate
+                new_total, _, new_leader = _weigh(loss, rate, lead, x, None)
+                growth = (new_total * leader) / (total * new_leader)
+                mix_loss = old_lead - lead - math.log(growth) / rate
                 gap = max(0.0, error * prediction / l1_bound - mix_loss)
                 tallies[a, 1] = keep * (tallies[a, 1] + gap)
                 if keep < 1:
+                    lead *= keep
                     for j in range(p):
                         loss[j] *= keep
             elif t % stride == 0:
+                for j in range(p):
+                    w[j] *= scale
                 w[node], risk = -1.0, 0.0
                 for j in range(p):
                     for k in range(p):

@@ -164,8 +164,7 @@ def _advance(shared: tuple[Any, ...], block: tuple[int, int]) -> list[Floats]:
     parts = [whole[first:end] for whole in by_node]
     if not parts[0].flags.writeable:
         parts = [part.copy() for part in parts]
-    scratch = np.empty((2, rows.shape[1]))
-    kernels.update_weights(rows, first, *parts[:3], l1_bound, keep, 0.0, _NO_HOLDOUT, 1, scratch)
+    kernels.update_weights(rows, first, *parts[:3], l1_bound, keep, 0.0, _NO_HOLDOUT, 1)
     kernels.update_products(deviations, first, *parts[3:], keep)
     return parts
 

@@ -79,14 +79,12 @@ def _train(shared: tuple[Floats, Floats, float, float], block: tuple[int, int]) 
     (first, end), p = block, rows.shape[1]
     losses, best = np.zeros((2, end - first, p))
     tallies = np.tile([0.0, np.inf], (end - first, 1))
-    stride, scratch = -(-p // _ALL_CANDIDATES), np.empty((2, p))
+    stride = -(-p // _ALL_CANDIDATES)
     step = stride * max(1, rows_at_once(p) // stride)
     for start in range(0, len(rows), step):
         raise_if_cancelled()
         piece = rows[start : start + step]
-        update_weights(
-            piece, first, losses, best, tallies, l1_bound, 1.0, rate, holdout, stride, scratch
-        )
+        update_weights(piece, first, losses, best, tallies, l1_bound, 1.0, rate, holdout, stride)
     return np.asarray(best)
 
 
