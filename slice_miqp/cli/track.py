@@ -183,8 +183,10 @@ def _summarise(tracker: "ChangeTracker", began_at: int) -> None:
     if tracker.graph is not None:
         lags = ", ".join(map(str, tracker.fitted_lags or ())) or "none"
         lines.append(f"Watching against {tracker.reference_rows:,} reference rows; lags: {lags}.")
-    elif tracker.changes:
+    elif tracker.changes and tracker.changes[-1].after is None:
         lines.append(f"Still re-learning after the last alarm, which takes {tracker.warm_up} rows.")
+    elif tracker.changes or tracker.evidence:
+        lines.append(f"Learning a new baseline, which takes {tracker.warm_up} rows.")
     else:
         lines.append(f"Nothing was watched: the warm-up takes {tracker.warm_up} rows (--warm-up).")
     click.echo("\n".join([*lines, *tracker.notes]), err=True)

@@ -14,6 +14,7 @@ from slice_miqp import ChangeTracker, InputError, MultiplicativeWeights
 VERSION_1 = Path(__file__).parent / "version_1"
 VERSION_2 = Path(__file__).parent / "version_2"  # likewise, by the release after it
 VERSION_3 = Path(__file__).parent / "version_3"  # from `held_rows`
+VERSION_4 = Path(__file__).parent / "version_4"  # from `jumping_rows`
 
 
 def formula_rows(n=1000):
@@ -32,6 +33,13 @@ def held_rows():
     """The same, with every second reading held and a flag beside them."""
     rows = formula_rows().iloc[np.arange(1000) // 2 * 2]
     return rows.assign(flag=1.0 * (formula_rows().c.to_numpy() > 1))
+
+
+def jumping_rows():
+    """The same, with a jump in the level of 'a' at row 340."""
+    rows = formula_rows()
+    rows.iloc[340:, 0] += 4
+    return rows
 
 
 def started(kind):
@@ -103,7 +111,7 @@ def rewrite(path, header=None, **changed):
         (lambda path: path.unlink(), "cannot read"),
         (lambda path: path.write_bytes(b""), "not a usable"),
         (lambda path: path.write_bytes(path.read_bytes()[:2000]), "not a usable"),
-        (lambda path: rewrite(path, {"version": 4}), "format version 4"),
+        (lambda path: rewrite(path, {"version": 5}), "format version 5"),
         (lambda path: rewrite(path, {"format": "slice_miqp other"}), "holds a slice_miqp other"),
         (lambda path: rewrite(path, screen_columns=np.zeros((1, 19))), "shape"),
         (lambda path: rewrite(path, screen_columns=np.array([{}])), "allow_pickle"),
@@ -161,6 +169,20 @@ def test_version_3_resumes():
     tracker, whole = ChangeTracker.load(VERSION_3 / "tracker_351.npz"), ChangeTracker()
     tracker.update(next(tracker.skip_seen([held_rows()])))
     assert tracker.changes == whole.update(held_rows()) != []
+
+
+def test_version_4_resumes():
+    tracker, whole = ChangeTracker.load(VERSION_4 / "tracker_357.npz"), ChangeTracker()
+    tracker.update(next(tracker.skip_seen([jumping_rows()])))
+    assert tracker.changes == whole.update(jumping_rows()) != []
+
+
+def test_older_experts_keep_their_wealth():
+    tracker, whole = ChangeTracker.load(VERSION_3 / "tracker_351.npz"), ChangeTracker()
+    tracker.update(held_rows()[351:])
+    whole.update(held_rows())
+    found, expected = ([point[1] for point in x.evidence] for x in (tracker, whole))
+    np.testing.assert_allclose(found, expected, atol=0.002)
 
 
 @both

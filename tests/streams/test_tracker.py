@@ -31,29 +31,59 @@ def with_change(change="add", before=800, after=500, seed=0, scenario=gaussian):
 
 
 def wealth_of(experts):
-    """Return an array of shape (pairs, bets)."""
-    by_tile = experts.tiles[:, bets._WEALTH : bets._COUNT].reshape(-1, len(BETS), bets._TILE)
-    return by_tile.transpose(0, 2, 1).reshape(-1, len(BETS))[: experts.n_pairs]
+    """Return ln max(W, 1), of shape (pairs, bets)."""
+    tile, lane = divmod(experts._slots, bets.WIDTH)
+    return bets._fields(experts.arrays()["experts_tiles"])[tile, : len(BETS), lane]
 
 
 def test_the_wealth_of_known_scores():
     experts = Experts(np.array([0]), np.array([1]), np.zeros(1), threshold=50.0)
+    experts.refer(np.tile([1.0, 0.0], (1000, 1)), 0)
     wealth = []
-    for seen, score in enumerate([0, 0, 3, 3, -3]):
+    for seen, score in enumerate([0, 3, 5, -3], 1000):
         experts.observe(np.array([[1.0, score]]), seen)
         wealth.append(wealth_of(experts)[0, BETS.index(0.6)])
-    assert wealth == pytest.approx([1, 1, 2.254626, 3.869609, 0.224206], abs=5e-7)
+    up, down = np.expm1([1.8, -1.8])
+    steps = [0, 1.8 - up / 1002, 1.8 - 2 * up / 1003, -1.8 - (2 * up + down) / 1004]
+    assert wealth == pytest.approx(np.cumsum(steps), abs=1e-6)
 
 
-def test_the_bets_match_plain_numpy():
+@pytest.mark.parametrize(("reference", "loss"), [(0, np.inf), (300, 0.1), (3000, 0.002)])
+def test_the_wealth_is_just_below_that_of_the_exact_rule(reference, loss):
     rng = np.random.default_rng(0)
-    first, second = np.triu_indices(10, 1)
-    rho, series = rng.uniform(-0.6, 0.6, 45), rng.standard_t(4, (200, 10))
+    first, second = np.triu_indices(20, 1)
+    rho, series = rng.uniform(-0.6, 0.6, 190), rng.standard_t(4, (reference + 220, 20))
     experts, plain = Experts(first, second, rho, 500.0), PlainExperts(first, second, rho)
-    experts.observe(series, 0)
-    for row in series:
+    if reference:
+        experts.refer(series[:reference], 0)
+    for t, row in enumerate(series):
         plain.observe(row)
-    np.testing.assert_allclose(wealth_of(experts), plain.wealth.T, rtol=1e-7)
+        if t < reference:
+            plain.wealth[:] = 1.0
+        else:
+            experts.observe(row[None], t)
+            lost = np.log(plain.wealth.T).clip(0) - wealth_of(experts)
+            assert -1e-4 < lost.min() <= lost.max() < loss
+
+
+def test_a_billion_rows_lose_no_precision():
+    experts = Experts(np.array([0]), np.array([1]), np.zeros(1), 50.0)
+    tile, totals = (bets._fields(part)[0, :, 0] for part in experts.arrays().values())
+    tile[bets._EARLIER_COUNT] = totals[bets._ALL_COUNT] = 1e9
+    experts.refer(np.tile([1.0, 1.0], (1000, 1)), 10**9)
+    gains, inverse = np.split(tile[bets._GAINS : bets._LOG_MEAN], 2)
+    sums = (totals[bets._ALL_COUNT] + gains.astype(float)) / inverse
+    np.testing.assert_allclose(sums - 1e9, 1000 * np.exp(BETS), rtol=1e-5)
+
+
+def test_no_row_waits_past_its_alarm():
+    """The fastest rise there is: the highest score, after nothing but the lowest."""
+    whole, single = (Experts(np.array([0]), np.array([1]), np.zeros(1), 30.0) for _ in range(2))
+    rows = np.tile([2.0, 2.0], (20, 1))
+    for experts in (whole, single):
+        experts.refer(np.tile([2.0, -2.0], (20_000, 1)), 0)
+    assert whole.observe(rows, 20_000)[:2] == (8, 0)
+    assert [single.observe(rows[:1], 20_000 + t)[:2] for t in range(9)] == [(1, -1)] * 8 + [(0, 0)]
 
 
 def test_a_missing_score_is_as_if_the_row_had_not_come():
@@ -66,14 +96,10 @@ def test_a_missing_score_is_as_if_the_row_had_not_come():
 
 
 def test_wealth_does_not_overflow():
-    experts = Experts(np.array([0]), np.array([1]), np.zeros(1), 1.0)
-    experts.refer(np.tile([2.0, -2.0], (20_000, 1)), 0)
-    experts.refer(np.tile([2.0, 2.0], (20_000, 1)), 20_000)
-    assert np.isfinite(experts.tiles).all()
     experts = Experts(np.array([0]), np.array([1]), np.zeros(1), 1e9)
     experts.refer(np.tile([2.0, -2.0], (20_000, 1)), 0)
-    assert experts.observe(np.tile([2.0, 2.0], (20_000, 1)), 20_000)[1] == 0
-    assert np.isfinite(experts.tiles).all()
+    assert experts.observe(np.tile([2.0, 2.0], (20_000, 1)), 20_000)[1] == -1
+    assert 1e4 < wealth_of(experts).max() < 1e5
 
 
 @pytest.mark.parametrize("pair", [(0, 5), (90, 99)])  # in the first thread's share, and the last's
@@ -195,10 +221,12 @@ def test_batches_and_resumes_change_nothing(tmp_path_factory, cuts):
     assert (tracker.evidence, tracker.notes) == (whole.evidence, whole.notes)
 
 
-def test_one_row_at_a_time_changes_nothing():
-    rows, whole, tracker = with_change(), ChangeTracker(), ChangeTracker()
+@pytest.mark.parametrize("seed", range(3))
+def test_one_row_at_a_time_changes_nothing(seed):
+    rows, whole, tracker = with_change(seed=seed), ChangeTracker(), ChangeTracker()
     assert whole.update(rows) == [change for row in rows for change in tracker.update(row)] != []
     assert tracker.evidence == whole.evidence
+    np.testing.assert_equal(tracker._arrays(), whole._arrays())
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
-"""Flags, held readings and codes raise no alarm, and hide no change."""
+"""Flags, held readings, codes and jumps in level raise no alarm, and hide no change."""
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from benchmarks.streams.cases import ADDED, changed_chain, gaussian, multivariate_t, stream
 from slice_miqp import ChangeTracker
 from slice_miqp.data import models
 
@@ -25,6 +26,17 @@ def coded(rng, share=0.03, codes=(-999,), width=1):
     return np.where(rng.random(shape) < share, rng.choice(codes, shape), CHAIN.sample(ROWS, rng))
 
 
+def moved(rng, columns=(2, 7), by=0.0, times=1.0, model=CHAIN, first=500):
+    """From row `first`, rescale some columns and shift them by so many standard deviations."""
+    rows = model.sample(1000, rng)
+    rows[first:, columns] = times * rows[first:, columns] + by * rows.std(axis=0)[list(columns)]
+    return rows
+
+
+def slow_cycle(rng):
+    return CHAIN.sample(ROWS, rng) + 8 * np.sin(np.arange(ROWS)[:, None] / 229 + 7 * rng.random(10))
+
+
 STREAMS = {
     "2% flags": flags,
     "flags of mixed rates": lambda rng: flags(rng, np.geomspace(0.005, 0.5, 10)),
@@ -40,6 +52,16 @@ STREAMS = {
     "3% of rows -999": coded,
     "10% of rows in three codes": lambda rng: coded(rng, 0.1, (-999, -99, 9999)),
     "coded cells": lambda rng: coded(rng, 0.03, (99,), 10),
+    "two means jump": lambda rng: moved(rng, by=2),
+    "one mean jumps far": lambda rng: moved(rng, [1], by=100),
+    "every mean jumps": lambda rng: moved(rng, range(10), by=5),
+    "one of two near copies jumps": lambda rng: moved(rng, [1], by=0.6, model=models.triangle(10)),
+    "a jump in the warm-up": lambda rng: moved(rng, by=3, model=models.triangle(10), first=290),
+    "every spread collapses": lambda rng: moved(rng, range(10), times=0.01),
+    "a slow cycle": slow_cycle,
+    "flags become common": lambda rng: flags(
+        rng, np.where(np.arange(ROWS) < 900, 0.1, 0.3)[:, None]
+    ),
 }
 
 
@@ -65,12 +87,32 @@ def test_a_change_is_still_found(name):
     assert 7 in change.pair
 
 
-@pytest.mark.parametrize("name", ["2% flags", "held slow readings", "coded cells"])
+@pytest.mark.parametrize("by", [2, 50])
+def test_a_change_is_found_when_the_means_jump_with_it(by):
+    rows = stream(gaussian, [(CHAIN, 1000), (changed_chain("add"), 500)], 0)
+    rows[1000:, [2, 4, 7]] += by
+    (change,) = ChangeTracker().update(rows)
+    assert (change.pair, change.added, change.removed) == (ADDED, (ADDED,), ())
+    assert 1000 < change.row < 1200
+
+
+@pytest.mark.parametrize(("scenario", "most"), [(gaussian, 4), (multivariate_t, 20)])
+def test_highly_correlated_columns_get_few_false_edges(scenario, most):
+    precision = np.linalg.inv(0.99 ** abs(np.subtract.outer(range(10), range(10)))).round(6)
+    model = models.Model.from_precision(precision)
+    graphs = [ChangeTracker(history=stream(scenario, [(model, 300)], k)).graph for k in range(20)]
+    assert sum(len(set(graph.edges) ^ set(CHAIN.graph.edges)) for graph in graphs) <= most
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["2% flags", "held slow readings", "coded cells", "two means jump", "flags become common"],
+)
 def test_batches_and_saves_change_nothing(tmp_path, name):
-    rows = STREAMS[name](np.random.default_rng(0))[:700]
+    rows = STREAMS[name](np.random.default_rng(0))[:1500]
     whole, parts = ChangeTracker(), ChangeTracker()
     whole.update(rows)
-    for batch in np.split(rows, [7, 333, 502]):
+    for batch in np.split(rows, [7, 333, 502, 515, 1100]):
         parts.update(batch)
         parts.save(tmp_path / "state.npz")
         parts = ChangeTracker.load(tmp_path / "state.npz")

@@ -21,12 +21,13 @@ from slice_miqp.gaussian.structure import padded
 from slice_miqp.runtime.jit import kernel
 from slice_miqp.streams.state import Arrays
 from slice_miqp.streams.tracker.bets import BETS, Experts
-from slice_miqp.streams.tracker.whitening import Whitener
+from slice_miqp.streams.tracker.whitening import JUMP_FIELDS, Regressions, Whitener
 
 METHOD = "change tracker"
 VIEWS = 2
 _MOST_CORRELATION = 0.999
 _LEAST_RESIDUAL = 1e-8  # of a column's variance; below it the residual is rounding
+_TIGHT = 0.2  # a column with less of its variance unexplained is sensitive to noise in its size
 
 
 @dataclass
@@ -54,8 +55,8 @@ class Baseline:
         """Return the baseline of screened rows, their graph, and their innovations."""
         p = len(labels)
         whitener = Whitener.fit(rows, lags)
-        shocks = whitener.start(rows)
-        graph = learn_graph(shocks, labels)
+        unscaled, shocks = whitener.unscaled(rows), whitener.start(rows)
+        graph = learn_graph(cleaner_of(shocks, unscaled), labels)
         moments = Moments.from_data(np.nan_to_num(tame(shocks)), assume_centered=True)
         neighbours = padded([np.flatnonzero(row).tolist() for row in graph.adjacency])
         coef, rss = fit_supports(moments, np.arange(p), neighbours)
@@ -66,6 +67,11 @@ class Baseline:
         found = pair_correlations(baseline.series(shocks))[0]
         baseline.correlation = found.clip(-_MOST_CORRELATION, _MOST_CORRELATION)
         return baseline, graph, shocks
+
+    @property
+    def regressions(self) -> Regressions:
+        """What the filter needs to look for jumps in level."""
+        return self.neighbours, self.coef, self.scale
 
     def series(self, shocks: Floats) -> Floats:
         """Return p innovations and p residuals a row, divided by the row's common volatility."""
@@ -102,6 +108,7 @@ class Baseline:
             np.zeros(p, bool),
             np.zeros(p, bool),
             np.full(p, np.nan),
+            np.zeros((p, JUMP_FIELDS)),
         )
         by_slot = (p, neighbours.shape[1])
         return cls(
@@ -113,10 +120,38 @@ class Baseline:
         )
 
 
+def cleaner_of(shocks: Floats, unscaled: Floats) -> Floats:
+    """Return the innovations to learn a graph from: with running sizes, or with fixed ones.
+
+    A wrong size is noise, which between highly correlated columns makes false edges. It also
+    loosens each column's tie to its closest partner, which tells the two apart.
+    """
+    if _closest_partners(shocks)[2].min() >= _TIGHT:
+        return shocks
+    running, fixed = (_closest_partners(tame(rows))[2] for rows in (shocks, unscaled))
+    return unscaled if np.log(fixed / running).sum() < 0 else shocks
+
+
+def _closest_partners(shocks: Floats) -> tuple[Ints, Floats, Floats]:
+    """Regress each column on its closest other. Return that, the slope, and the share left."""
+    values, seen = np.nan_to_num(shocks), (~np.isnan(shocks)).astype(np.float64)
+    products, squares = values.T @ values, (values**2).T @ seen + _LEAST_RESIDUAL
+    explained = products**2 / (squares * squares.T)
+    np.fill_diagonal(explained, -1.0)
+    own, partner = np.arange(len(products)), explained.argmax(axis=1)
+    slope = products[own, partner] / squares[partner, own]
+    return partner, slope, np.maximum(1 - explained[own, partner], _LEAST_RESIDUAL)
+
+
 def tame(shocks: Floats) -> Floats:
-    """Shrink the rows that are longer than the median one, so that heavy tails do not decide."""
-    seen = (~np.isnan(shocks)).sum(axis=1)
-    size = np.sqrt(np.nansum(shocks**2, axis=1) / np.maximum(seen, 1))
+    """Shrink the rows that are longer than the median one, so that heavy tails do not decide.
+
+    A tightly tied column counts by its residual, whose tails would otherwise stay as they are.
+    """
+    partner, slope, left = _closest_partners(shocks)
+    parts = np.where(left < _TIGHT, (shocks - slope * shocks[:, partner]) / np.sqrt(left), shocks)
+    seen = (~np.isnan(parts)).sum(axis=1)
+    size = np.sqrt(np.nansum(parts**2, axis=1) / np.maximum(seen, 1))
     typical = np.median(size[size > 0]) if size.any() else 1.0
     return np.asarray(shocks / np.maximum(1.0, size / typical)[:, None])
 

@@ -1,5 +1,6 @@
 """What follows an alarm: when the change began, which pair moved, and which edges differ."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from slice_miqp.streams.tracker.baseline import METHOD, VIEWS, pair_correlations
 from slice_miqp.streams.tracker.bets import Experts
 
 _CLEAR_DIFFERENCE = 2.576  # standard errors: a two-sided test at 1%
+_ALARMING_DIFFERENCE = 5.0  # standard errors; an alarm takes about 6, and the best of many pairs 4
 
 
 @dataclass
@@ -98,6 +100,18 @@ def _best_split(scores: Floats, earliest: int) -> int:
     sureness = gap**2 / np.maximum(count[:-1] * (count[-1] - count[:-1]), 1)
     earliest = max(earliest, 1)
     return earliest + int(sureness[earliest - 1 :].argmax())
+
+
+def only_means_moved(before: Floats, after: Floats) -> bool:
+    """Whether one of a pair's means clearly moved, while its correlation did not."""
+    sides = [side[~np.isnan(side).any(axis=1)] for side in (before, after)]
+    if min(map(len, sides)) < 2:
+        return False
+    error = math.sqrt(sum(1 / len(side) for side in sides))
+    old, new = (Moments.from_data(side) for side in sides)
+    means_moved = np.abs(new.mean - old.mean) > _CLEAR_DIFFERENCE * error * old.scale
+    shift = np.ptp(np.arctanh([side.correlation[0, 1] * 0.999 for side in (old, new)]))
+    return bool(means_moved.any() and shift < _ALARMING_DIFFERENCE * error)
 
 
 def clear_differences(

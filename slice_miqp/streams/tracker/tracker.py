@@ -18,17 +18,24 @@ from slice_miqp.core.types import Bools, Floats, Label
 from slice_miqp.runtime.workers import check_jobs, raise_if_cancelled
 from slice_miqp.streams import state
 from slice_miqp.streams.rows import Screen, as_batch
-from slice_miqp.streams.tracker.baseline import Baseline, learn_graph
+from slice_miqp.streams.tracker.baseline import Baseline, cleaner_of, learn_graph
 from slice_miqp.streams.tracker.bets import BLOCK, Experts
-from slice_miqp.streams.tracker.change import Change, clear_differences, locate, saved_graph
+from slice_miqp.streams.tracker.change import (
+    Change,
+    clear_differences,
+    locate,
+    only_means_moved,
+    saved_graph,
+)
 from slice_miqp.streams.tracker.recent import RecentRows, Trace
 
 _KIND = "tracker"
 _LEAST_WARM_UP = 50
 _REMEMBERED = 2000  # rows beyond a warm-up's worth, in which the start of a change is sought
-_PIECE = 2**26  # pair updates between looks at Ctrl-C
+_PIECE = 2**29  # pair updates between looks at Ctrl-C
 _POSITIONS = ("_history", "_epoch", "_watched_from", "_due")
-_SINCE_VERSION_3 = ("filter_steady", "filter_holds", "filter_last")
+# The format version that brought each array. An older filter goes on without that knowledge.
+_SINCE = {"filter_steady": 3, "filter_holds": 3, "filter_last": 3, "filter_jumps": 4}
 Names = Sequence[str | None]
 
 
@@ -210,6 +217,10 @@ class ChangeTracker:
         doing = "warming up" if self.graph is None else f"{self.reference_rows} reference rows"
         return f"<ChangeTracker after {self.n_rows} rows: {len(self.changes)} changes, {doing}>"
 
+    @property
+    def _relearning(self) -> bool:
+        return bool(self.changes) and self.changes[-1].after is None
+
     def _allocate(self, labels: tuple[Label, ...]) -> None:
         p, capacity = len(labels), _REMEMBERED + self.warm_up
         if p < 2:
@@ -259,7 +270,7 @@ class ChangeTracker:
         assert self.labels is not None
         recent = self._recent
         self._baseline, graph, shocks = Baseline.learn(rows, self.labels, self.lags)
-        if self.changes and self.changes[-1].after is None:
+        if self._relearning:
             self._complete(self.changes[-1], graph, shocks)
         recent.set_shocks(shocks)
         self._experts = self._baseline.experts(self.alpha, self.horizon)
@@ -274,7 +285,7 @@ class ChangeTracker:
         """Bet on rows until one raises an alarm, and return how many were used."""
         recent = self._recent
         first, seen = recent.end - self._history, recent.end - self._epoch
-        shocks = self._baseline.whitener.apply(rows)
+        shocks = self._baseline.whitener.apply(rows, self._baseline.regressions)
         series = self._baseline.series(shocks)
         alarm, trigger, evidence = self._experts.observe(series, seen, self.n_jobs)
         used = min(alarm + 1, len(rows))
@@ -282,34 +293,39 @@ class ChangeTracker:
         for t in range(-(seen + 1) % BLOCK, alarm, BLOCK):
             self._trace.add(first + t, float(evidence[t]), names[t])
         if trigger >= 0:
-            self._trace.add(first + alarm, 1.0, names[alarm])
             self._raise_alarm(trigger)
         return used
 
     def _raise_alarm(self, trigger: int) -> None:
         assert self.labels is not None and self.graph is not None
-        recent = self._recent
+        recent, baseline = self._recent, self._baseline
         oldest = max(self._epoch, recent.oldest)
         # A warm-up's worth of rows stays before the start, to learn the old graph from.
         earliest = max(self._watched_from, recent.oldest + self.warm_up * (recent.oldest > 0))
         shocks = recent.shocks(oldest)
         offset, pair, rose = locate(
-            self._baseline.series(shocks), self._experts, trigger, earliest - oldest
+            baseline.series(shocks), self._experts, trigger, earliest - oldest
         )
         start = oldest + offset
-        i, j = self._experts.series[pair].tolist()
-        self.changes.append(
-            Change(
-                recent.end - 1 - self._history,
-                start - self._history,
-                (self.labels[i], self.labels[j]),
-                "up" if rose else "down",
-                recent.name(recent.end - 1),
-                recent.name(start),
-                self.graph,
+        i, j = self._experts.members(pair)
+        # A flag's level is fixed, so a new rate of events looks like dependence.
+        betting = [k % len(self.labels) for k in self._experts.members(trigger)]
+        has_flag = baseline.whitener.steady[betting].any()
+        if not (has_flag and only_means_moved(*np.split(shocks[:, betting], [offset]))):
+            self._trace.add(recent.end - 1 - self._history, 1.0, recent.name(recent.end - 1))
+            self.changes.append(
+                Change(
+                    recent.end - 1 - self._history,
+                    start - self._history,
+                    (self.labels[i], self.labels[j]),
+                    "up" if rose else "down",
+                    recent.name(recent.end - 1),
+                    recent.name(start),
+                    self.graph,
+                )
             )
-        )
-        self._shocks_before = shocks[:offset].copy()
+            before = baseline.whitener.unscaled(recent.rows(oldest)[:offset], baseline.regressions)
+            self._shocks_before = cleaner_of(shocks[:offset].copy(), before)
         self._epoch, self._due, self.graph = start, start + self.warm_up, None
         del self._experts
 
@@ -338,8 +354,8 @@ class ChangeTracker:
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = self._screen.arrays() | {"recent": self._recent.ring, "alive": self._alive}
         if self.graph is not None:
-            return arrays | self._baseline.arrays() | {"experts": self._experts.tiles}
-        return arrays | ({"shocks_before": self._shocks_before} if self.changes else {})
+            return arrays | self._baseline.arrays() | self._experts.arrays()
+        return arrays | ({"shocks_before": self._shocks_before} if self._relearning else {})
 
     def _restore(self, header: dict[str, Any], arrays: state.Arrays) -> None:
         labels = check_labels(state.labels_from_json(header["labels"]), len(header["labels"]))
@@ -356,12 +372,14 @@ class ChangeTracker:
         self.graph = saved_graph(header["graph"], labels)
         if self.graph is not None:
             self._baseline = Baseline.shaped_like(arrays, len(labels))
-            if header["version"] < 3:  # such a filter knows no flags or held readings
-                empty = self._baseline.arrays()
-                arrays = {name: empty[name] for name in _SINCE_VERSION_3} | dict(arrays)
+            empty, version = self._baseline.arrays(), header["version"]
+            arrays = {name: empty[name] for name in _SINCE if version < _SINCE[name]} | dict(arrays)
             state.restore_arrays(self._baseline.arrays(), arrays)
             self._experts = self._baseline.experts(self.alpha, self.horizon)
-        elif self.changes:
+            if version < 4:
+                self._experts.adopt(arrays["experts"])
+                arrays = arrays | self._experts.arrays()
+        elif self._relearning:
             self._shocks_before = np.zeros((len(arrays["shocks_before"]), len(labels)))
         state.restore_arrays(self._arrays(), arrays)
 

@@ -1,8 +1,9 @@
 """Removing each column's own past from it: autoregression, drifting level and volatility."""
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,6 +25,15 @@ _NO_NOISE = 1e-7  # an innovation this small, beside its column's spread, is rou
 # above the second it is a flag or mostly one value, and above the third its events are rare.
 _CONTINUOUS, _TIED, _RARE = 0.05, 0.3, 0.6
 _HELD_SHARE = 0.2  # of the rows that would differ by chance from the one before, and do not
+# Page's test for a jump in level, in mean absolute values: the slack, the most that one row counts
+# for, and the bar. A large jump takes 7 rows, too few for an expert to reach its own bar.
+_JUMP_SLACK, _JUMP_CLIP, _JUMP_BAR = 0.6, 2.5, 12.0
+# The log likelihood ratio for a fall to a fifth of the size. The running size follows a rise fast.
+_QUIET_GAIN, _QUIET_COST = math.log(5), (5**2 - 1) / math.pi
+_SETTLING = 20  # rows after a jump that only serve to find the new level and size
+_RISE, _FALL, _RESIDUAL_RISE, _RESIDUAL_FALL, _QUIET, _RESIDUAL_SIZE, _AGE, JUMP_FIELDS = range(8)
+Regressions = tuple[Ints, Floats, Floats]  # a baseline's neighbours, coef and scale
+_UNWATCHED = np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0))
 
 
 @dataclass
@@ -42,6 +52,8 @@ class Whitener:
         running ones would swing with each event and tie the quiet rows between to each other.
     holds : the columns in which a repeat is an old reading, and comes out as NaN.
     last : each column's latest value.
+    jumps : array of shape (p, JUMP_FIELDS): the sums of the tests for a jump in level, the running
+        size of the column's residuals less 1, and the rows since its last jump, if any, from 1.
     """
 
     lags: Ints
@@ -53,6 +65,7 @@ class Whitener:
     steady: Bools
     holds: Bools
     last: Floats
+    jumps: Floats
 
     @classmethod
     def fit(cls, rows: Floats, lags: tuple[int, ...] | None) -> Self:
@@ -87,25 +100,33 @@ class Whitener:
         size[(size <= _NO_NOISE * np.abs(columns).mean(axis=1)) | (present < n / 4)] = 0.0
         return cls(
             chosen, coef[:, :, 0].copy(), mean, np.zeros((p, longest)), np.zeros(p), size,
-            ties > _TIED, holds, np.full(p, np.nan),
+            ties > _TIED, holds, np.full(p, np.nan), np.zeros((p, JUMP_FIELDS)),
         )  # fmt: skip
 
-    def start(self, rows: Floats) -> Floats:
-        """Filter the first rows. Those that have no full past come out as NaN."""
+    def start(self, rows: Floats, *how: Any) -> Floats:
+        """Filter the first rows, as `apply` does. Those that have no full past come out as NaN."""
         longest = self.past.shape[1]
         self.past[:] = np.nan_to_num(rows[:longest] - self.mean).T
         self.last[:] = rows[longest - 1] if longest else np.nan
-        return np.concatenate([np.full_like(rows[:longest], np.nan), self.apply(rows[longest:])])
+        shocks = self.apply(rows[longest:], *how)
+        return np.concatenate([np.full_like(rows[:longest], np.nan), shocks])
 
-    def apply(self, rows: Floats) -> Floats:
-        """Filter the next rows."""
+    def apply(
+        self, rows: Floats, regressions: Regressions = _UNWATCHED, resize: bool = True
+    ) -> Floats:
+        """Filter the next rows. Given a baseline's regressions, look for jumps in level too."""
         shocks = np.empty(rows.shape)
-        line = np.empty(self.past.shape[1] + len(rows))
         _filter(
             rows, self.lags, self.coef, self.mean, self.past, self.level, self.size,
-            self.steady, self.holds, self.last, line, shocks,
+            self.steady, self.holds, self.last, self.jumps, regressions, resize, shocks,
         )  # fmt: skip
         return shocks
+
+    def unscaled(self, rows: Floats, regressions: Regressions = _UNWATCHED) -> Floats:
+        """Filter rows from the start and with fixed sizes, leaving this filter as it is."""
+        fresh = copy.deepcopy(self)
+        fresh.level[:] = fresh.jumps[:] = 0.0
+        return fresh.start(rows, regressions, False)
 
 
 def choose_lags(columns: Floats, seen: np.ndarray) -> list[int]:
@@ -154,6 +175,59 @@ def _fill_gaps(columns: Floats, seen: np.ndarray) -> Floats:
     return np.ascontiguousarray(np.nan_to_num(np.take_along_axis(columns, latest, axis=1)))
 
 
+@kernel(forceinline=True)
+def _has_jumped(jumps: Floats, j: int, rise: int, value: float) -> bool:
+    value = min(max(value, -_JUMP_CLIP), _JUMP_CLIP)
+    jumps[j, rise] = max(jumps[j, rise] + value - _JUMP_SLACK, 0.0)
+    jumps[j, rise + 1] = max(jumps[j, rise + 1] - value - _JUMP_SLACK, 0.0)
+    return bool(max(jumps[j, rise], jumps[j, rise + 1]) > _JUMP_BAR)
+
+
+@kernel(forceinline=True)
+def _start_afresh(jumps: Floats, j: int) -> None:
+    for field in range(_RESIDUAL_SIZE):
+        jumps[j, field] = 0.0
+    jumps[j, _AGE] = 1
+
+
+@kernel(forceinline=True)
+def _look_for_jumps(
+    shocks: Floats, t: int, regressions: Regressions, steady: Bools, jumps: Floats
+) -> None:
+    """Start a column's level and size afresh where it has jumped, and hide those that settle.
+
+    Columns that are off their levels together look dependent. Between near-collinear columns a
+    small offset is enough, which only the residual shows; so neighbours start afresh together.
+    A collapse in size counts as a jump, since it leaves nothing but the level's own error.
+    """
+    neighbours, coef, scale = regressions
+    for j in range(len(neighbours)):
+        if steady[j] or np.isnan(shocks[t, j]) or 0 < jumps[j, _AGE] <= _SETTLING:
+            continue
+        residual = shocks[t, j] * scale[0, j]
+        for k in range(neighbours.shape[1]):
+            i = neighbours[j, k]
+            if i < 0:
+                break
+            residual -= coef[j, k] * shocks[t, i] * scale[0, i]
+        residual *= scale[1, j] / (1 + jumps[j, _RESIDUAL_SIZE])
+        quiet = _QUIET_GAIN - _QUIET_COST * shocks[t, j] ** 2
+        jumps[j, _QUIET] = max(jumps[j, _QUIET] + quiet, 0.0)
+        jumped = _has_jumped(jumps, j, _RISE, shocks[t, j]) or jumps[j, _QUIET] > _JUMP_BAR
+        if not np.isnan(residual):
+            jumped |= _has_jumped(jumps, j, _RESIDUAL_RISE, residual)
+            growth = _VOLATILITY_RATE * (min(abs(residual), _LARGEST_SHOCK) - 1)
+            jumps[j, _RESIDUAL_SIZE] = max((1 + jumps[j, _RESIDUAL_SIZE]) * (1 + growth), 0.1) - 1
+        if jumped:
+            _start_afresh(jumps, j)
+            for k in range(neighbours.shape[1]):
+                if neighbours[j, k] >= 0 and not steady[neighbours[j, k]]:
+                    _start_afresh(jumps, neighbours[j, k])
+    for j in range(len(neighbours)):
+        if 0 < jumps[j, _AGE] <= _SETTLING:
+            shocks[t, j] = np.nan
+
+
 @kernel()
 def _filter(
     rows: Floats,
@@ -166,32 +240,47 @@ def _filter(
     steady: Bools,
     holds: Bools,
     last: Floats,
-    line: Floats,
+    jumps: Floats,
+    regressions: Regressions,
+    resize: bool,
     shocks: Floats,
 ) -> None:
-    longest = past.shape[1]
-    for j in range(rows.shape[1]):
+    p, longest = past.shape
+    line = np.empty((longest + len(rows), p))
+    for j in range(p):
         for k in range(longest):
-            line[k] = past[j, k]
-        for t in range(len(rows)):
+            line[k, j] = past[j, k]
+    for t in range(len(rows)):
+        for j in range(p):
             expected = level[j]
             for k in range(len(lags)):
-                expected += coef[j, k] * line[longest + t - lags[k]]
+                expected += coef[j, k] * line[longest + t - lags[k], j]
             value = rows[t, j] - mean[j]
             if np.isnan(value) or size[j] == 0:
                 # A forecast stands in for the value, within bounds, as the fit may be explosive.
-                line[longest + t] = min(max(expected, -1e60), 1e60)
+                line[longest + t, j] = min(max(expected, -1e60), 1e60)
                 shocks[t, j] = np.nan
                 continue
             if holds[j] and rows[t, j] == last[j]:
-                line[longest + t], shocks[t, j] = value, np.nan
+                line[longest + t, j], shocks[t, j] = value, np.nan
                 continue
             last[j] = rows[t, j]
-            shock = min(max((value - expected) / size[j], -_LARGEST_SHOCK), _LARGEST_SHOCK)
-            line[longest + t], shocks[t, j] = value, shock
+            error = (value - expected) / size[j]
+            shock = min(max(error, -_LARGEST_SHOCK), _LARGEST_SHOCK) if resize else error
+            line[longest + t, j], shocks[t, j] = value, shock
             if steady[j]:
                 continue
-            level[j] += _LEVEL_RATE * shock * size[j]
-            size[j] = max(size[j] * (1 + _VOLATILITY_RATE * (abs(shock) - 1)), 1e-100)
+            level_rate, size_rate = _LEVEL_RATE, _VOLATILITY_RATE
+            age = jumps[j, _AGE]
+            if age:  # plain means since the jump, until they are the slower
+                level_rate = max(level_rate, 1 / age)
+                size_rate = max(size_rate, 1 / (age - 1)) if age > 1 else 0.0
+                shock = error if age <= _SETTLING else shock
+                jumps[j, _AGE] += 1
+            level[j] += level_rate * shock * size[j]
+            if resize:
+                size[j] = max(size[j] * (1 + size_rate * (abs(shock) - 1)), 1e-100)
+        _look_for_jumps(shocks, t, regressions, steady, jumps)
+    for j in range(p):
         for k in range(longest):
-            past[j, k] = line[len(rows) + k]
+            past[j, k] = line[len(rows) + k, j]

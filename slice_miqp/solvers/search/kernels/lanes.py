@@ -2,7 +2,7 @@
 
 The search's loops are too short for the automatic vectoriser, whose set-up costs more than they
 do. These are plain LLVM vectors, which LLVM maps to whatever the processor has. They take
-``+ - * /``, with a scalar on the right too, and a product may fuse with a sum.
+``+ - * /``, with a scalar or narrower floats on the right too, and a product may fuse with a sum.
 """
 
 import math
@@ -51,7 +51,7 @@ class _LanesModel(models.PrimitiveModel):
 
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
     if isinstance(given, Lanes):
-        return value
+        return value if given == lanes else builder.fpext(value, context.get_value_type(lanes))
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     scalar = context.cast(builder, value, given, lanes.dtype)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
@@ -136,6 +136,17 @@ def larger(typing: Any, left: Any, right: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         other = _broadcast(context, builder, args[1], right, left)
         return builder.select(builder.fcmp_ordered(">", args[0], other), args[0], other)
+
+    return left(left, right), lower
+
+
+@intrinsic
+def smaller(typing: Any, left: Any, right: Any) -> Any:
+    """Return the smaller in each lane, and `right` where `left` is NaN."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        other = _broadcast(context, builder, args[1], right, left)
+        return builder.select(builder.fcmp_ordered("<", args[0], other), args[0], other)
 
     return left(left, right), lower
 
