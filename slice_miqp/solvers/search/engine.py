@@ -49,7 +49,7 @@ class Search:
         self._moments, p = moments, moments.p
         corr, root = writable(moments.correlation), writable(moments.root)
         if p < WIDTH:  # the kernels read whole tiles
-            corr, root = np.eye(WIDTH), np.zeros((WIDTH, WIDTH))
+            corr, root = np.eye(WIDTH), np.zeros((WIDTH, max(WIDTH, root.shape[1])))
             corr[:p, :p], root[:p, : moments.root.shape[1]] = moments.correlation, moments.root
         self._rounding = np.zeros((2, len(corr)))
         self._rounding[:, :p] = rounding(moments, slice(None)) if distances is None else distances

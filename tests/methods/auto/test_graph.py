@@ -181,3 +181,9 @@ def test_the_smallest_tables_give_an_empty_graph(shape):
     graph = auto_graph(np.random.default_rng(0).normal(size=shape))
     assert graph.edges == []
     assert precision_matrix(graph).shape == (shape[1], shape[1])
+
+
+def test_few_columns_are_searched_among_many_constant_ones():
+    rows = np.ones((500, 20))
+    rows[:, :5] = models.chain(5).sample(500, random_state=0)
+    assert auto_graph(rows).edges == [(0, 1), (1, 2), (2, 3), (3, 4)]
