@@ -8,7 +8,7 @@ import numpy as np
 
 import slice_miqp as sm
 from benchmarks import harness
-from benchmarks.dynamic.diaries import diary
+from benchmarks.dynamic.diaries import diary, disturbed
 
 FIRST_SEED = 1000  # the method's constants were chosen on seeds below 100
 NETWORKS = ("Lagged", "Within", "Between")
@@ -24,6 +24,18 @@ HARDER = {
     "100 by 50, effects differ by 0.1": (100, 50, {"spread": 0.1}),
     "100 by 50, between 0.2 to 0.4": (100, 50, {"between": (0.2, 0.4)}),
 }
+# What could pass for lagged effects, in both main shapes.
+DISTURBED = {
+    "Prices of such returns": {"added": {"prices": True}},
+    "A hidden market": {"added": {"market": 1.0}},
+    "30% noise": {"added": {"noise": 0.3}},
+    "30% noise, memory 0.5 to 0.7": {"added": {"noise": 0.3}, "memory": (0.5, 0.7)},
+    "Memory of 0.2 at lag 2": {"second": 0.2},
+    "A cycle of 17.3 rows": {"added": {"period": 17.3}},
+    "Curved trends": {"added": {"curve": 2.0}},
+}
+# Subjects, rows and columns.
+WIDE = ((1, 500, 30), (1, 500, 300), (1, 500, 3000), (1, 150, 700), (1, 2000, 500), (200, 50, 100))
 
 
 def ours(rows):
@@ -62,20 +74,20 @@ def _graphical_lasso(rows):
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-def spoiled(seed, subjects, length, p, missed=0.0, blank=0.0, rated=False, **process):
+def spoiled(seed, subjects, length, p, missed=0.0, blank=0.0, rated=False, added=None, **process):
     """Return a diary, and its rows as they were recorded."""
     truth, rng = diary(seed, subjects, length, p, **process), np.random.default_rng([seed, 1])
-    rows = truth.rows.copy()
+    rows = disturbed(truth, seed, **added) if added else truth.rows.copy()
     cells = rows.iloc[:, 2:]
     cells = (4 + 1.3 * cells / cells.std()).round().clip(1, 7) if rated else cells
     rows.iloc[:, 2:] = cells.mask(rng.random(cells.shape) < blank)
     return truth, rows[rng.random(len(rows)) >= missed]
 
 
-def measure(name, seeds, *shape, **options):
+def measure(name, seeds, *shape, methods=None, **options):
     """Return a row for each method, with the edges of all seeds pooled."""
     table = []
-    for label, method in {"DynamicSLICE": ours, "Lasso VAR": lasso_var}.items():
+    for label, method in (methods or {"DynamicSLICE": ours, "Lasso VAR": lasso_var}).items():
         counts, errors, seconds = defaultdict(lambda: np.zeros(3)), [], []
         for seed in range(FIRST_SEED, FIRST_SEED + seeds):
             truth, rows = spoiled(seed, *shape, **options)
@@ -99,7 +111,7 @@ def measure(name, seeds, *shape, **options):
 
 
 def main():
-    """Print both tables."""
+    """Print the tables."""
     options = harness.parser(__doc__).parse_args()
     many, few = (3, 2) if options.quick else (50, 15)
     footer = (
@@ -113,6 +125,25 @@ def main():
         for row in measure(name, few, subjects, length, 12, **other)
     ]
     harness.report("dynamic-harder", rows, options.publish, footer.format(few))
+    rows = [
+        {"Disturbance": what}
+        | {
+            f"{row['Method']}, {shape[0]} by {shape[1]}": row["Lagged"]
+            for name, shape in MAIN.items()
+            for row in measure(name, few, *shape, **other)
+        }
+        for what, other in DISTURBED.items()
+    ]
+    footer = f"{few} seeds a cell, by `python -m benchmarks.dynamic.accuracy`."
+    harness.report("dynamic-disturbed", rows, options.publish, footer)
+    rows = [
+        {"Subjects": shape[0], "Rows": shape[1], "Columns": shape[2]}
+        | {key: row[key] for key in ("Lagged", "Within", "Seconds")}
+        for shape in WIDE[: 2 if options.quick else None]
+        for row in measure("", 1 if shape[2] > 1000 else 3, *shape, methods={"": ours})
+    ]
+    footer = "Three seeds a row, and one at 3,000 columns; median CPU time on one core."
+    harness.report("dynamic-wide", rows, options.publish, footer)
 
 
 if __name__ == "__main__":

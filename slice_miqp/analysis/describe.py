@@ -69,6 +69,12 @@ _PREPARATION = {
     "covariance that the fitted series gives a mean by chance.",
     "uneven_subjects": "The evidence was lowered for the differences between subjects.",
     "trend": "A linear trend in time was fitted for {variables}.",
+    "changes": "As {variables} wandered, they were replaced by their changes from row to row.",
+    "course": "The mean over the subjects was removed at each of {times:,} times.",
+    "hidden_past": "The lagged effects are conditional on scores of the past for hidden common "
+    "causes ({count}).",
+    "noise": "Lagged effects were left out where apparent measurement noise ({share:.0%} of "
+    "the variance) explained them.",
     "centring_bias": "The series were too short for the bias of centring to be removed in full.",
     "uneven_effects": "The evidence was lowered, as the lagged effects varied more among subjects "
     "or rows than a shared model expects.",
@@ -113,7 +119,8 @@ _LAGGED_EFFECTS = (
     "analytically. Exact search found each variable's best subsets of earlier values, and an "
     "average over them, with an empirical-Bayes prior, gave each effect's probability. Effects "
     "with a probability above 0.5 were kept while their mean probability of being false was at "
-    "most {false_share:g}."
+    "most {false_share:g}. An effect's probability was lowered where a longer memory of its target "
+    "explained it."
 )
 
 _INTERVALS = {
@@ -211,6 +218,8 @@ def _selection(graph: Graph) -> Iterator[str]:
         yield sentence
     elif graph.method:
         yield f"Edges were selected by {graph.method}."
+    if graph.directed and find_note(graph.notes, "shortlist"):
+        yield "Each search was confined to a shortlist of the most promising earlier values."
     if graph.directed and (note := find_note(graph.notes, "work_limit")):
         yield (
             f"For {len(note.columns):,} of the {p:,} variables the search reached its work budget, "

@@ -12,9 +12,10 @@ from click.testing import CliRunner
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import slice_miqp as sm
-from benchmarks.dynamic.diaries import diary
+from benchmarks.dynamic.diaries import diary, disturbed
 from slice_miqp.cli.main import main
 from slice_miqp.core.notes import Note, find_note
+from slice_miqp.methods.dynamic.process import Process
 from slice_miqp.methods.dynamic.subsets import search_past
 
 ROLES = {"subject": "subject", "time": "time", "n_jobs": 1}
@@ -318,3 +319,124 @@ def test_an_absent_network_between_subjects_is_refused_with_its_reason(study, tm
     graph = sm.dynamic_graph(study.rows[study.rows.groupby("subject").cumcount() < 3], **ROLES)
     with pytest.raises(sm.InputError, match="120 subjects, as their series are too short"):
         graph.save(tmp_path / "run.between.csv")
+
+
+def errors(temporal, truth):
+    """Count the false and the missed effects of columns on others."""
+    found, true = temporal.adjacency != 0, truth.effects != 0
+    crossed = ~np.eye(len(true), dtype=bool)
+    return np.sum(found & ~true & crossed), np.sum(true & ~found & crossed)
+
+
+@pytest.mark.parametrize(("blank", "lags"), [(0.0, 1), (0.05, 2)])
+def test_a_shortlist_finds_what_the_whole_search_does_and_claims_no_proof(blank, lags):
+    truth = diary(4, 10, 100, 110 // lags)
+    rows = truth.rows.copy()
+    cells = rows.iloc[:, 2:]
+    rows.iloc[:, 2:] = cells.mask(np.random.default_rng(0).random(cells.shape) < blank)
+    short, whole = effects(rows, lags=lags), effects(rows, lags=lags, effort=1.2)
+    assert len(set(short.edges) ^ set(whole.edges)) <= 2
+    assert sum(errors(short, truth)) <= 0.1 * len(short.edges)
+    assert not short.node_data["proved_size"].any() and whole.node_data["proved_size"].all()
+    assert "shortlist" in short.describe() and "shortlist" not in whole.describe()
+
+
+def test_a_shortlist_holds_all_the_sources_of_a_hub_and_the_rival_of_a_source():
+    rows = np.random.default_rng(0).normal(size=(1500, 120))
+    rows[1:, 0] += 0.3 * rows[:-1, 10:50].sum(axis=1)
+    rows[:, 3] = rows[:, 2] + 0.02 * rows[:, 3]
+    rows[1:, 1] += 0.3 * rows[:-1, 2]
+    found = sm.dynamic_graph(rows, false_share=0.5, n_jobs=1).temporal.to_frame()
+    assert set(found.query("target == 0 and probability > 0.9").source) == set(range(10, 50))
+    assert 0.5 < found.query("target == 1 and source in (2, 3)").probability.item() < 0.9
+
+
+def test_a_wide_process_carries_shocks_on_as_its_matrix_does():
+    rng, p = np.random.default_rng(0), 70
+    coef = rng.normal(0, 0.2, (2 * p + 1, p)) * (rng.random((2 * p + 1, p)) < 0.02)
+    weights, loadings = np.full((2 * p + 1, 1), 0.4 / p), np.ones((1, p))
+    matrix = np.vstack([(coef + weights @ loadings)[:-1].T, np.eye(p, 2 * p)])
+    process = Process(coef, weights, loadings, np.eye(p), True)
+    assert process.persistence == pytest.approx(np.abs(np.linalg.eigvals(matrix)).max(), abs=0.01)
+    assert list(process.responses(np.eye(2 * p)))[2] == pytest.approx(matrix @ matrix)
+
+
+def test_too_many_lagged_columns_are_refused():
+    with pytest.raises(sm.TooLargeError, match=r"at most 10,000 lagged columns.*are 12,000"):
+        sm.dynamic_graph(np.random.default_rng(0).normal(size=(30, 2000)), lags=6)
+
+
+@pytest.mark.parametrize(("subjects", "length"), [(1, 3000), (100, 50)])
+@pytest.mark.parametrize(
+    ("process", "added", "kinds"),
+    [
+        ({}, {"prices": True}, ["changes"]),
+        ({}, {"market": 1.0}, ["hidden_past"]),
+        ({"memory": (0.5, 0.7)}, {"noise": 0.3}, ["noise"]),
+        ({"second": -0.3}, {}, ["lags"]),
+        ({}, {"period": 17.3}, ["cycles", "course"]),
+        ({}, {"curve": 3.0}, ["drift", "course"]),
+    ],
+)
+def test_disturbances_do_not_pass_for_effects(subjects, length, process, added, kinds):
+    truth = diary(200, subjects, length, 12, **process)
+    graph = sm.dynamic_graph(disturbed(truth, 200, **added), **ROLES)
+    false, missed = errors(graph.temporal, truth)
+    assert false <= 1 and missed <= 2
+    assert any(note.kind in kinds for note in (*graph.notes, *graph.temporal.notes))
+
+
+def test_noise_is_allowed_for_at_several_lags():
+    truth = diary(201, 100, 50, 12, memory=(0.5, 0.7))
+    assert sum(errors(effects(disturbed(truth, 201, noise=0.3), lags=2), truth)) <= 1
+
+
+def test_columns_that_tell_nothing_do_not_hide_a_cause():
+    rows = disturbed(truth := diary(200, 40, 50, 12), 200, market=1.0)
+    few, flat = rows.x0.where(rows.index < 3), {f"flat{k}": 1.0 for k in range(5)}
+    found = effects(rows.assign(few=few, count=2.0 * rows.time, **flat))
+    assert found.edges == effects(rows).edges and errors(effects(rows), truth)[0] <= 1
+
+
+def test_a_plain_diary_is_taken_as_it_is(study):
+    graph = sm.dynamic_graph(study.rows, **ROLES)
+    assert not {note.kind for note in graph.notes} & {"changes", "cycles", "drift", "course"}
+    assert graph.temporal.notes == ()
+
+
+def test_a_measured_hub_is_no_hidden_cause():
+    rows = np.random.default_rng(0).normal(size=(1000, 12))
+    for t in range(1, 1000):
+        rows[t] += np.append(0.8, np.full(11, 0.3)) * rows[t - 1, 0]
+    assert sm.dynamic_graph(rows).temporal.edges == [(0, j) for j in range(12)]
+
+
+def test_only_the_columns_that_wander_stand_for_their_changes():
+    rows = np.random.default_rng(0).normal(size=(1200, 8))
+    rows[1:, 7] += 0.4 * rows[:-1, 0]
+    returns = sm.DynamicSLICE().fit(rows[1:800])
+    levels = np.hstack([rows[:, :5].cumsum(axis=0), rows[:, 5:]])
+    model = sm.DynamicSLICE().fit(levels[:800])
+    assert list(find_note(model.graph_.notes, "changes").columns) == [0, 1, 2, 3, 4]
+    assert (model.temporal_.edges, model.graph_.edges) == ([(0, 7)], [])
+    assert_same(model.temporal_, returns.temporal_)
+    assert model.score(levels[800:]) == pytest.approx(returns.score(rows[801:]))
+    found = sm.stability(model, levels, 4, n_jobs=1).graph.temporal.to_frame()
+    assert found.frequency.tolist() == [1.0]
+
+
+def test_new_rows_are_scored_given_the_past_of_a_hidden_cause():
+    rng = np.random.default_rng(0)
+    market = disturbed(truth := diary(0, 1, 4000, 12), 0, market=1.5).iloc[:, 2:].to_numpy()
+    market = market + 50 * rng.random(12)
+    past = np.column_stack([market[:-1], np.ones(len(truth.rows) - 1)])
+    left = market[3001:] - past[3000:] @ np.linalg.lstsq(past[:2999], market[1:3000])[0]
+    best = -(np.linalg.slogdet(2 * np.pi * np.cov(left.T))[1] + 12) / 2
+    assert sm.DynamicSLICE().fit(market[:3000]).score(market[3000:]) == pytest.approx(best, abs=0.1)
+
+
+def test_the_time_of_day_is_a_cycle_where_beeps_start_again_each_day():
+    truth = diary(0, 1, 1200, 6)
+    rows = disturbed(truth, 0, period=6)
+    day, beep = np.divmod(rows.time, 6)
+    assert sum(errors(effects(rows.assign(day=day, time=beep), day="day"), truth)) <= 1

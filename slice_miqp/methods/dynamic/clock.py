@@ -11,9 +11,10 @@ from slice_miqp.core.table import Table
 from slice_miqp.core.types import Bools, Floats, Ints, Label
 from slice_miqp.prepare.groups import level_codes
 from slice_miqp.prepare.prepared import Roles
-from slice_miqp.prepare.series import LONG_STEP, order_rows
+from slice_miqp.prepare.series import LONG_STEP, Series, order_rows
 
 TICKS = ("DynamicSLICE", "ticks")  # the side column that holds each row's place in time
+CALENDAR = ("DynamicSLICE", "calendar")  # and a time that runs on from day to day, for cycles
 HORIZON = 60  # steps, beyond which a shock is taken to have died out
 _NIGHT = 8  # steps; a night or a change of batch has no length of its own
 _USUAL_QUANTILE = 0.4  # of the steps; with two rows a day, half of them are nights
@@ -43,6 +44,12 @@ class Timeline(NamedTuple):
     def take(self, rows: Ints | Bools) -> "Timeline":
         """Keep some rows, and number their subjects anew."""
         return Timeline(level_codes(self.who[rows]), self.ticks[rows])
+
+    def series(self, times: Floats) -> Series:
+        """Return the rows in order, as the runs in which each follows the one before."""
+        order = (keys := self.keys).argsort()
+        first = np.diff(keys[order], prepend=-2) != 1
+        return Series(order, first, np.zeros(len(order), bool), times[order])
 
     def with_past(self, lags: int) -> Ints:
         """Return the rows that have a full past, and below them the row at each lag.
@@ -82,6 +89,7 @@ class Clock:
         series = order_rows(table, self.roles, positions, self.day)
         order, first = series.order, series.first
         steps = np.diff(series.clock, prepend=np.nan)
+        same_subject = np.diff(_subjects(table, subject)[order], prepend=-1) == 0
         usual = _usual_step(steps[~first & (steps > 0)])
         longest = LONG_STEP * usual if self.max_gap is None else self.max_gap
         skipped = np.rint(np.nan_to_num(steps) / usual).clip(2, HORIZON + 1)
@@ -92,8 +100,12 @@ class Clock:
             if not np.array_equal(table.values[before], table.values[row], equal_nan=True):
                 raise InputError(self._repeated_time(positions[before], positions[row]))
             placed[row] = False
-        column = SideColumn(Kind.TIME, ticks)
-        return replace(table, side={**table.side, TICKS: column}), placed
+        calendar = series.times
+        if self.day is not None and (steps[first & same_subject] <= 0).any():
+            days = level_codes(table.side[self.day].values)
+            calendar = calendar + days * (np.nanmax(calendar) - np.nanmin(calendar) + usual)
+        side = {**table.side, TICKS: SideColumn(Kind.TIME, ticks)}
+        return replace(table, side={**side, CALENDAR: SideColumn(Kind.TIME, calendar)}), placed
 
     def __call__(self, table: Table) -> tuple[Table, float]:
         """Stamp new rows, as a series of their own. A row with no place in it is emptied."""

@@ -22,21 +22,19 @@ from slice_miqp.methods.dynamic.effects import Effects, Shocks, learn_effects
 from slice_miqp.methods.dynamic.process import Process
 from slice_miqp.methods.dynamic.regressions import centred
 from slice_miqp.methods.dynamic.result import NAME, past_note, temporal_graph
+from slice_miqp.methods.dynamic.steady import as_changes, note_wandering, steady
 from slice_miqp.methods.method import Fit
 from slice_miqp.prepare import STEPS, Prepared, prepare
 from slice_miqp.prepare.context import (
     FEWEST_UNITS,
-    group_notes,
     remove_context,
     resampling_units,
     straighten,
-    without_rounding,
 )
 from slice_miqp.prepare.groups import Adjustment
 from slice_miqp.prepare.prepared import Roles, Step
 from slice_miqp.prepare.roles import assign_roles, move_aside
 from slice_miqp.prepare.scores import centre_and_spread
-from slice_miqp.prepare.series import order_rows
 
 # Rows with a past, in an average subject. With fewer, the effects are too rough to give the noise
 # of its means, and a quarter of the edges between subjects were false.
@@ -124,11 +122,13 @@ class DynamicMethod(AutoMethod):
             )
             note = Note(text, "unplaced_rows", rows=lost)
         prepared = prepared.changed(note, clock, data=table).take(placed)
-        note, table = past_note(prepared, self.lags, self._count_rows(prepared)), prepared.table
-        series = order_rows(table, roles._replace(time=TICKS), prepared.positions)
-        series = series._replace(first=series.first | (np.diff(series.clock, prepend=0) > 1))
+        self._count_rows(prepared)
+        table = prepared.table
+        series = Timeline.of(table, roles.subject).series(table.side[TICKS].values)
         grouped = roles.subject is not None or bool(roles.covariates)
         prepared = straighten(prepared, Adjustment(table, roles) if grouped else None, series)
+        prepared = note_wandering(prepared, self.lags)
+        note = past_note(prepared, self.lags, self._count_rows(as_changes(prepared)))
         return prepared.changed(note, units=resampling_units(prepared, series))
 
     def _check_size(self, n: int, p: int) -> None:
@@ -153,9 +153,10 @@ class DynamicMethod(AutoMethod):
         return len(who)
 
     def _fit(self, prepared: Prepared) -> Fit:
-        self._count_rows(prepared)  # a resample may have too few
+        self._count_rows(as_changes(prepared))  # a resample may have too few
+        adjusted, prepared = steady(prepared, self.lags), as_changes(prepared)
         roles, table = prepared.roles, prepared.table
-        timeline, adjusted = Timeline.of(table, roles.subject), _adjusted(prepared)
+        timeline = Timeline.of(table, roles.subject)
         within = centred(adjusted.table.values, timeline.who)
         unit = centre_and_spread(within, 0.0)[1]
         unit = np.where(unit > 0, unit, centre_and_spread(table.values)[1])
@@ -197,28 +198,16 @@ class DynamicMethod(AutoMethod):
         return replace(graph, n=subjects, method=NAME, notes=(*levels.notes, *graph.notes)), []
 
 
-def _adjusted(prepared: Prepared) -> Prepared:
-    """Free the rows of their subject's means and of the covariates."""
-    roles, values = prepared.roles, prepared.table.values
-    prepared = prepared.changed(None, measured=values)
-    if roles.subject is None and not roles.covariates:
-        return prepared
-    adjustment = Adjustment(prepared.table, roles)
-    for note in group_notes(prepared, adjustment):
-        prepared = prepared.changed(note)
-    values = without_rounding(adjustment.fit(values), values)
-    return prepared.changed(None, adjustment, values=values, spent=adjustment.spent)
-
-
 def _shocks(prepared: Prepared, effects: Effects, unit: Floats) -> Prepared:
     """Keep what is new in each row, and take it through the rest of the usual steps."""
-    coef, subject = effects.process.coef, prepared.roles.subject
+    process, coef, subject = effects.process, effects.process.coef, prepared.roles.subject
     source_unit = np.append(np.tile(unit, (len(coef) - 1) // len(unit)), 1.0)
-    to_shocks = Shocks(coef / source_unit[:, None] * unit, subject)
+    causes = process.weights / source_unit[:, None], process.loadings * unit
+    to_shocks = Shocks(coef / source_unit[:, None] * unit, causes, subject)
     values = to_shocks(prepared.table)[0].values
     used = np.asarray(~np.isnan(values).all(axis=1))
     who = Timeline.of(prepared.table, subject).who
-    spent = prepared.spent + round(np.count_nonzero(coef) / len(unit))
+    spent = prepared.spent + round(np.count_nonzero(coef) / len(unit)) + len(process.loadings)
     spent -= len(np.setdiff1d(who, who[used])) * (subject is not None)  # their means cost nothing
     roles = Roles(subject, TICKS)
     prepared = prepared.changed(None, to_shocks, values=values, spent=spent, roles=roles).take(used)

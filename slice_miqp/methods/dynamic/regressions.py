@@ -19,6 +19,7 @@ from slice_miqp.prepare.groups import group_means
 _REFITS, _SETTLED = 200, 5e-5  # of the coefficients and their bias in turn; a column's last change
 _FILLING_ROUNDS, _FILLING_RIDGE = 10, 0.02
 _RANK = 1e-12  # of the largest eigenvalue; flatter directions are rounding
+_FEWEST_CELLS = 8
 _PROBES = 32  # sources, at most, that measure what a row is worth
 _CELLS_AT_ONCE = 2**16  # of the response to shocks; these stay in the cache
 
@@ -34,6 +35,7 @@ class Fitted(NamedTuple):
     process: Process
     residuals: Floats  # by target and row; 0 where the cell is missing
     bias: Floats  # by source and target
+    noise: Floats  # the variance of each column that was taken for noise of measurement
 
 
 class Regressions:
@@ -46,14 +48,20 @@ class Regressions:
     past, now : by source or target, and row. Both are centred within subjects.
     gram, products : those of the sources with each other over all rows, and with the targets.
     freedom : each target's rows, less one for each subject.
+    overlaps : by distance and target, the weight that two rows so far apart share in a mean.
+    second_rows : the rows that come straight after the one before them.
+    weights : of the other sources in each hidden cause's score.
+    variances : of the sources other than the hidden causes.
     """
 
     def __init__(self, past: Floats, now: Floats, timeline: Timeline) -> None:
         """Take rows that are sorted by subject."""
         who, seen = timeline.who, ~np.isnan(now)
-        seen[:, ~seen.any(axis=0)] = True  # an empty column is taken for a constant
+        # A column with next to no cells is taken for a constant.
+        empty = seen.sum(axis=0) < min(_FEWEST_CELLS, len(seen) / 2)
+        seen[:, empty], now = True, np.where(empty, 0.0, now)
         self._who, self._starts = who, np.flatnonzero(np.diff(who, prepend=-1))
-        self.past = np.ascontiguousarray(centred(_filled(centred(past, who)), who).T)
+        self.past = np.ascontiguousarray(_filled(centred(past, who), who).T)
         self.now = np.ascontiguousarray(np.nan_to_num(centred(now, who)).T)
         self.gram, self.products = self.past @ self.past.T, self.past @ self.now.T
         self.squares, self.weights = np.vecdot(self.now, self.now), np.empty((len(self.past), 0))
@@ -66,7 +74,9 @@ class Regressions:
             rows: (part := timeline.take(self._seen[j])).pairs_apart(1 / np.bincount(part.who))
             for rows, j in {rows.tobytes(): j for j, rows in enumerate(self._seen)}.items()
         }
-        self._overlaps = np.column_stack([overlaps[rows.tobytes()] for rows in self._seen])
+        self.overlaps = np.column_stack([overlaps[rows.tobytes()] for rows in self._seen])
+        self.second_rows = 1 + np.flatnonzero(np.diff(timeline.keys) == 1)
+        self.variances = self.gram.diagonal() / max(len(who) - len(self._starts), 1)
         self._last_root: tuple[bytes, Floats, Floats] = b"", np.empty(0), np.empty(0)
 
     @property
@@ -77,6 +87,8 @@ class Regressions:
     def set_hidden(self, weights: Floats) -> None:
         """Give the hidden causes these weights on the other sources."""
         q, self.weights = len(weights), weights
+        if len(self.past) == q and not weights.size:
+            return
         self.past = np.vstack([self.past[:q], scores := weights.T @ self.past[:q]])
         self.gram = np.pad(self.gram[:q, :q], (0, len(scores)))
         self.gram[q:] = scores @ self.past.T
@@ -110,23 +122,31 @@ class Regressions:
             root = root[:, k:] - root[:, :k] @ np.linalg.lstsq(root[:, :k], root[:, k:])[0]
         return Moments.from_data(root, assume_centered=True)
 
-    def refit(self, chosen: Bools, start: Fitted | None = None) -> Fitted:
+    def inverse_for(self, target: int, sources: Ints, noise: Floats) -> Floats:
+        """Invert the products of some sources, less those of the columns' noise."""
+        own = noise[sources % len(noise)] * (sources < len(self.weights) - 1)
+        half = _roots(self._gram_for(target, sources) - np.diag(own * self.freedom[target]))[1]
+        return np.asarray(half.T @ half)
+
+    def refit(
+        self, chosen: Bools, start: Fitted | None = None, noise: Floats | None = None
+    ) -> Fitted:
         """Fit the chosen effects and work out their bias in turn, until the two agree.
 
         In very short series they may never do so. The steps then end where they came closest.
         """
         (q, p), change = chosen.shape, np.inf
+        noise = np.zeros(p) if noise is None else noise
         supports = [np.append(np.flatnonzero(column), self.hidden) for column in chosen.T]
-        inverses = [_roots(self._gram_for(j, sources))[1] for j, sources in enumerate(supports)]
+        inverses = [self.inverse_for(j, sources, noise) for j, sources in enumerate(supports)]
         bias = start.bias if start and start.process.settled else np.zeros((q, p))
-        bias, fits = np.vstack([bias[:q], self.weights.T @ bias[:q]]), np.full(1, np.inf)
+        bias = np.vstack([bias[:q], self.weights.T @ bias[:q]])
+        fits: Floats = np.full(1, np.inf)
         for _ in range(_REFITS):
             coef, left = np.zeros(bias.shape), self.now.copy()
             for j, (sources, inverse) in enumerate(zip(supports, inverses, strict=True)):
-                coef[sources, j] = (
-                    inverse @ (self.products[sources, j] - bias[sources, j]) @ inverse
-                )
-                left[j] -= coef[sources, j] @ self.past[sources]
+                coef[sources, j] = own = inverse @ (self.products[sources, j] - bias[sources, j])
+                left[j] -= own @ self.past[sources]
             if not self.complete.all():
                 means = np.add.reduceat(left * self._seen, self._starts, axis=1)
                 left = (left - (means / self._counts.clip(1))[:, self._who]) * self._seen
@@ -135,16 +155,19 @@ class Regressions:
             process = Process(coef[:q], self.weights, coef[q:], shocks, settled)
             if settled or change > last:
                 break
-            bias = self._bias(process)
-        return Fitted(process, left, bias)
+            bias = self._bias(process, noise)
+        return Fitted(process, left, bias, noise)
 
-    def _bias(self, process: Process) -> Floats:
-        q, p = process.coef.shape
+    def _bias(self, process: Process, noise: Floats) -> Floats:
+        (q, p), shocks = process.coef.shape, process.shocks
         bias, width = np.zeros((len(self.past), p)), max(_CELLS_AT_ONCE // q, 8)
+        if noise.any():  # no noise is carried on to later rows
+            shocks = shocks - np.diag(noise + noise @ process.coef[:p] ** 2)
         for some in (slice(first, first + width) for first in range(0, p, width)):
-            shock = np.pad(process.shocks[:, some], ((0, q - 1 - p), (0, 0)))
-            responses = zip(self._overlaps[1:, some], process.responses(shock), strict=False)
+            shock = np.pad(shocks[:, some], ((0, q - 1 - p), (0, 0)))
+            responses = zip(self.overlaps[1:, some], process.responses(shock), strict=False)
             bias[: q - 1, some] = -sum(overlap * response for overlap, response in responses)
+        bias[np.diag_indices(p)] -= self.overlaps[1] * noise
         bias[q:] = self.weights.T @ bias[:q]
         return bias
 
@@ -170,7 +193,7 @@ class Regressions:
 
 def _roots(gram: Floats) -> tuple[Floats, Floats]:
     """Return R with ``R.T @ R == gram``, and the matrix that solves ``R.T @ x == b``."""
-    unit = np.sqrt(gram.diagonal())
+    unit = np.sqrt(gram.diagonal().clip(0))
     scale = np.divide(1, unit, out=np.zeros(len(unit)), where=unit > 0)
     sizes, axes = np.linalg.eigh(gram * scale * scale[:, None])
     kept = sizes > _RANK * sizes.max(initial=0)
@@ -178,7 +201,7 @@ def _roots(gram: Floats) -> tuple[Floats, Floats]:
     return axes * lengths * unit, axes / lengths * scale
 
 
-def _filled(past: Floats) -> Floats:
+def _filled(past: Floats, who: Ints) -> Floats:
     """Give each missing source its regression on the row's others, which biases no effect."""
     gaps, filled = np.isnan(past), np.nan_to_num(past)
     if not gaps.any():
@@ -191,4 +214,4 @@ def _filled(past: Floats) -> Floats:
     for _ in range(_FILLING_ROUNDS):
         for j in np.flatnonzero(gaps.any(axis=0) & filled.any(axis=0)):
             filled[gaps[:, j], j] -= filled[gaps[:, j]] @ precision[j] / precision[j, j]
-    return np.asarray(filled * unit)
+    return centred(filled * unit, who)

@@ -52,10 +52,22 @@ def _limits(labels: tuple[Label, ...], effects: Effects) -> Iterator[Note]:
     if trending := list(compress(labels, process.coef[-1])):
         text = f"A straight trend in time was fitted beside the effects on {name_some(trending)}."
         yield Note(text, "trend", trending)
+    if count := len(process.loadings):
+        text = (
+            f"Many columns follow {f'{count} hidden causes' if count > 1 else 'one hidden cause'}, "
+            "as stocks follow a market. The lagged effects are those beyond that."
+        )
+        yield Note(text, "hidden_past", count=count)
+    if effects.noise:
+        text = (
+            f"About {effects.noise:.0%} of the variance behaves like noise of measurement, though "
+            "a longer memory can look the same. Effects that such noise explains were left out."
+        )
+        yield Note(text, "noise", share=effects.noise)
     if (persistence := process.persistence) > _DRIFTING:
         text = (
-            f"Shocks hardly die out (persistence {persistence:.2f}), as in prices. Such series "
-            "can seem to follow each other by chance, so consider their changes instead."
+            f"Shocks die out slowly (persistence {persistence:.2f}), so the rows hold few "
+            "independent spells, and the probabilities of the lagged effects are less exact."
         )
         yield Note(text, "drifting", persistence=persistence)
     if not process.settled:
@@ -70,6 +82,12 @@ def _limits(labels: tuple[Label, ...], effects: Effects) -> Iterator[Note]:
             f"expects, so each row counts as {worth:.0%} of one. The effects are averages."
         )
         yield Note(text, "uneven_effects", worth=worth)
+    if any(found.shortlisted for found in effects.candidates):
+        text = (
+            "With so many columns and lags, each column's past was searched within a shortlist, "
+            "so no subset is proved best among all. A higher effort searches more."
+        )
+        yield Note(text, "shortlist")
     if stopped := list(compress(labels, (not found.ended for found in effects.candidates))):
         text = (
             f"The search of the past reached its work budget for {name_some(stopped)}, which "

@@ -152,6 +152,12 @@ def probabilities(candidates: Sequence[Candidates], kinds: Ints) -> Floats:
     return chances.reshape(kinds.shape).clip(0.0, 1.0)
 
 
+def chance_of(z: Floats, rows: Floats, share: float) -> Floats:
+    """Return the probability of an effect that stands alone, where this share of them exist."""
+    against = np.sqrt(rows * _EFFECT_VARIANCE) * np.exp(-(z**2) / 2) * (1 - share) / share
+    return np.asarray(1 / (1 + against))
+
+
 def likeliest(chances: Floats, kinds: Ints, false_share: float) -> Bools:
     """Mark the effects that are likelier than not, as far as each kind's false share allows."""
     chosen, likely = np.zeros(chances.shape, bool), chances > 0.5

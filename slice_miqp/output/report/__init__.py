@@ -29,7 +29,7 @@ _CAUTIONS = {
     "resamples", "failed_resamples", "degenerate_resamples", "stopped_resamples", "case_dropping",
     NO_PRECISION,
 }  # fmt: skip
-_OF_THE_SEARCH = {"work_limit", "unproved"}
+_OF_THE_SEARCH = {"work_limit", "unproved", "shortlist"}
 
 
 def render_report(
