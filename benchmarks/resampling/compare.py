@@ -19,12 +19,14 @@ class Case:
     before: float = 0.3  # the partial correlation of one edge in the first group
     after: float = 0.3
     untidy: bool = False
+    floor: bool = False
 
 
 CASES = [
     Case("No difference", (200, 200)),
     Case("No difference", (20, 100)),
     Case("No difference; untidy", (100, 300), untidy=True),
+    Case("No difference; ratings, 60% at the floor in one", (1000, 1000), floor=True),
     Case("0.3 becomes 0", (300, 300), after=0.0),
     Case("0.3 becomes 0", (600, 600), after=0.0),
     Case("0.3 becomes -0.3", (100, 100), after=-0.3),
@@ -44,6 +46,9 @@ def draw(case: Case, seed: int) -> tuple[list[np.ndarray], tuple[int, int]]:
         groups = [rows / np.sqrt(rng.chisquare(5, (len(rows), 1)) / 5) for rows in groups]
         groups[0] = 100 + 10 * np.exp(groups[0])
         groups[0][rng.random(groups[0].shape) < 0.05] = np.nan
+    if case.floor:
+        steps = [-0.8, 0, 0.7, 1.4]
+        groups = [np.digitize(x / x.std(axis=0) - 1.05 * k, steps) for k, x in enumerate(groups)]
     return groups, tuple(graph.pairs[0].tolist())
 
 

@@ -87,6 +87,8 @@ _PREPARATION = {
     "as missing at random, and handled by expectation-maximisation.",
     "factors": "Hidden common causes were modelled ({count}, with {variance_share:.0%} of the "
     "variance), and the edges are conditional on them.",
+    "blurred": "Where a variable was measured more coarsely in one group, Gaussian noise was added "
+    "in the others to equalise its reliability ({variables}).",
     "drawn_cells": "Missing values ({cells:,}) were drawn once from the pooled model.",
     "constant_columns": "Variables that did not vary in every group were left out ({names}).",
     "paired": "The samples were paired ({matched:,} subjects), and permuted within subjects.",

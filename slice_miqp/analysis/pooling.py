@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slice_miqp.analysis.coarseness import blur_alike
 from slice_miqp.analysis.pairing import match_rows, without_column
 from slice_miqp.analysis.resampling import column_of, units_are_subjects
 from slice_miqp.core.checks import name_some
@@ -18,6 +19,7 @@ from slice_miqp.core.types import Ints, Label
 from slice_miqp.gaussian.model import gaussian_rows
 from slice_miqp.prepare import STEPS, Preparation, Prepared, prepare
 from slice_miqp.prepare.groups import level_codes
+from slice_miqp.prepare.prepared import switch
 from slice_miqp.prepare.runs import RUNS
 from slice_miqp.prepare.scores import normal_scores
 from slice_miqp.prepare.series import order_rows
@@ -82,6 +84,7 @@ def pool(
         rows /= np.nanmax(np.abs(rows), axis=0)  # keeps the squares of any finite data in range
         rows -= np.nanmean(rows, axis=0)
         rows /= np.nanstd(rows, axis=0)
+    blurred = blur_alike(groups, prepared, [np.array(order)[usable] for order in orders], rng)
     pooled = np.zeros((sum(sizes), len(labels)))
     stacked = Table(np.vstack(groups), tuple(labels[j] for j in np.flatnonzero(usable)))
     # A column that had few values before its context came out is still no measure of a row's size.
@@ -99,6 +102,13 @@ def pool(
     if scored := [labels[j] for j in columns[skewed]]:
         text = f"Columns replaced by their normal scores within each group: {name_some(scored)}."
         notes.append(Note(text, "normal_scores", scored))
+    if uneven := [labels[j] for j in columns[blurred]]:
+        text = (
+            "These columns are measured more coarsely in one group, as at the floor of a scale, "
+            "which would make their edges look weaker there. Random noise brings the other groups "
+            f"to the same level: {name_some(uneven)}. {switch('skip', 'latent')} turns this off."
+        )
+        notes.append(Note(text, "blurred", uneven))
     if gaps := int(np.isnan(pooled).sum()):
         text = f"Missing cells were drawn from the pooled model, which shrinks differences: {gaps}."
         notes.append(Note(text, "drawn_cells", cells=gaps))

@@ -70,10 +70,9 @@ def remove_context(prepared: Prepared) -> Prepared:
         for group_note in group_notes(prepared, adjustment):
             prepared = prepared.changed(group_note)
         prepared = prepared.changed(None, adjustment)
-    if series is not None and is_auto(lags):
+    if series is not None:
         prepared, values, patterns = remove_patterns(prepared, values, series)
         values, spent = without_rounding(values, measured), spent + patterns
-    if series is not None:
         lag_filter = LagFilter(values, series, roles, None if is_auto(lags) else lags)
         values = lag_filter.apply(values, series)
         if roles.subject is not None:

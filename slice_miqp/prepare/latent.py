@@ -31,10 +31,18 @@ class LatentScale:
     reliability : the share of each column's variance that its latent variable accounts for.
     """
 
-    def __init__(self, measured: Floats, tied: Bools, counted: Floats, left: Floats | None) -> None:
+    def __init__(
+        self,
+        measured: Floats,
+        tied: Bools,
+        counted: Floats,
+        left: Floats | None,
+        least_reliability: float | None = None,
+    ) -> None:
         """Take the cells, and two shares of each column's variance.
 
         `counted` is not the noise of counting. `left` remains once the context is out.
+        A column under `least_reliability` stays as it is; by default that follows from its rows.
         """
         p = len(tied)
         self._terms = np.zeros((_FEW_TERMS if is_wide(*measured.shape) else _TERMS, p))
@@ -46,7 +54,8 @@ class LatentScale:
             # What the steps do not account for is noise that was added before them.
             terms = terms * np.sqrt(counted[j] / max(terms[0] ** 2, counted[j])) ** powers
             fine = 1.0 if counted[j] < 1 else _FINE
-            if 1 / (_LARGEST_ERROR * np.sqrt(max(len(ordered), 1))) < terms[0] ** 2 < fine:
+            least = least_reliability or 1 / (_LARGEST_ERROR * np.sqrt(max(len(ordered), 1)))
+            if least < terms[0] ** 2 < fine:
                 self._terms[:, j], self.coarse[j] = terms, True
         self.reliability, self._left, self._measured = self._terms[0] ** 2, np.ones(p), None
         if left is not None and self.coarse.any():

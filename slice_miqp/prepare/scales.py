@@ -65,21 +65,28 @@ def _excess_kurtosis(scores: Floats) -> Floats:
     return np.asarray(np.vecdot(squares.T, squares.T) / observed - 3)
 
 
-def take_latent_scale(prepared: Prepared) -> Prepared:
-    """Read coarse columns through their latent scale, and rare ones by what they can show."""
+def latent_scale(prepared: Prepared, least_reliability: float | None = None) -> LatentScale | None:
+    """Fit the latent scale, if some columns are coarse and the options allow it."""
     if not prepared.may("latent") or prepared.options.transform == "none":
-        return prepared
+        return None
     values, measured, left = prepared.table.values, prepared.measured, None
     spread = centre_and_spread(values, 0.0)[1]
-    tied, counted = prepared.coarse & (spread > 0), prepared.count_reliability is not None
-    if not (tied.any() or counted):
-        return prepared
-    if measured is not None:
-        left = (spread / centre_and_spread(measured)[1]) ** 2 / (1 - prepared.spent / len(values))
-    shown = np.ones(len(tied))
+    tied, shown = prepared.coarse & (spread > 0), np.ones(len(spread))
     if prepared.count_reliability is not None:
         shown = np.where(spread > 0, prepared.count_reliability, 1.0)
-    scale = LatentScale(values if measured is None else measured, tied, shown, left)
+    elif not tied.any():
+        return None
+    if measured is not None:
+        left = (spread / centre_and_spread(measured)[1]) ** 2 / (1 - prepared.spent / len(values))
+    cells = values if measured is None else measured
+    return LatentScale(cells, tied, shown, left, least_reliability)
+
+
+def take_latent_scale(prepared: Prepared) -> Prepared:
+    """Read coarse columns through their latent scale, and rare ones by what they can show."""
+    if (scale := latent_scale(prepared)) is None:
+        return prepared
+    values, counted = prepared.table.values, prepared.count_reliability is not None
     turn_off = f"{switch('skip', 'latent')} turns this off."
     if names := prepared.names(scale.coarse):
         text = (
@@ -92,7 +99,7 @@ def take_latent_scale(prepared: Prepared) -> Prepared:
         note = Note(text + " The weights are those of the measures." * wide, "latent", names)
         latent = None if wide else scale
         prepared = prepared.changed(note, latent=latent, reliability=scale.reliability)
-    skew = skewness(standardised(values)) * tied
+    skew = skewness(standardised(values)) * prepared.coarse
     rare = ~scale.coarse & (np.abs(skew) > RARE_SKEW)
     if names := prepared.names(rare):
         text = (

@@ -219,3 +219,27 @@ def test_each_group_gets_the_correlation_of_its_own_rows(sizes):
     expected = [np.corrcoef(rows[:, :2].T)[0, 1] for rows in groups]
     listed = (found.pairs == [0, 1]).all(axis=1)
     np.testing.assert_allclose(found.partial_correlations[:, listed][:, 0], expected, atol=1e-8)
+
+
+def rated(model, seed, shift):
+    latent = model.sample(1500, seed) / np.sqrt(model.covariance.diagonal())
+    return np.digitize(latent + shift, [-0.8, 0, 0.7, 1.4]).astype(float)
+
+
+def test_a_group_at_the_floor_of_the_scale_has_no_weaker_network():
+    def false_findings(**options):
+        pairs = [(rated(CHAIN, seed, 0), rated(CHAIN, seed + 50, -1.2)) for seed in range(20)]
+        found = [compare_groups(*pair, n_permutations=39, n_jobs=1, **options) for pair in pairs]
+        return sum(x.p_value <= 0.05 for x in found), sum(x.strength_p_value <= 0.05 for x in found)
+
+    assert max(false_findings()) <= 3  # more has a chance of 2% at a true level of 5%
+    assert false_findings(skip=["latent"])[1] >= 15
+
+
+def test_a_real_difference_shows_through_a_floor():
+    second = rated(changed_chain(0.0), 1, -1.2)
+    second[::30, 2] = np.nan
+    result = compare_groups(rated(CHAIN, 0, 0), second, n_permutations=199, n_jobs=1)
+    assert result.edges == [(3, 4)]
+    assert find_note(result.notes, "blurred").columns == tuple(range(8))
+    assert "equalise its reliability" in result.describe()
