@@ -425,6 +425,12 @@ def test_only_the_columns_that_wander_stand_for_their_changes():
     assert found.frequency.tolist() == [1.0]
 
 
+def test_splits_of_stocks_on_following_days_are_no_effect():
+    returns = np.random.default_rng(0).normal(0, 0.01, (800, 20))
+    returns[400 + np.arange(10), np.arange(10)] = np.log(0.5)
+    assert sm.dynamic_graph(100 * np.exp(returns.cumsum(axis=0))).temporal.edges == []
+
+
 def test_new_rows_are_scored_given_the_past_of_a_hidden_cause():
     rng = np.random.default_rng(0)
     market = disturbed(truth := diary(0, 1, 4000, 12), 0, market=1.5).iloc[:, 2:].to_numpy()

@@ -39,7 +39,7 @@ from slice_miqp.prepare.scores import centre_and_spread
 # Rows with a past, in an average subject. With fewer, the effects are too rough to give the noise
 # of its means, and a quarter of the edges between subjects were false.
 _FEWEST_FOLLOWERS = 2.5
-_MOST_SOURCES = 10_000  # columns times lags; at one lag that takes minutes, and about 15 GiB
+_MOST_SOURCES = 10_000  # columns times lags; at one lag that needs about 15 GiB
 
 
 def dynamic_graph(data: Any, lags: int = 1, **options: Any) -> Graph:

@@ -164,14 +164,16 @@ def _without_noise(data: Regressions, chosen: Bools, fit: Fitted) -> Fitted | No
 def _shrinkage(data: Regressions, fit: Fitted) -> tuple[Floats, Floats]:
     """Return the share by which each source's effects should grow, and its precision."""
     later, left, shocks = data.second_rows, fit.residuals, fit.process.shocks
-    p, n = len(left), max(data.freedom.max(), 1)
+    p, n = left.shape
     coef, now = fit.process.coef[:p], data.now[:, later - 1]
     pull = coef / _shock_sizes(data, fit)
     forecasts, pulled = now - left[:, later - 1], pull @ left[:, later]
     # Centring adds to the forecast what it adds to the source, less what it adds to the residual.
     undone = left[:, later - 1] @ left[:, later].T / max(len(later), 1)
     centring = fit.bias[:p] + data.overlaps[1] * (shocks + undone + undone.T)
-    told = np.vecdot(forecasts, pulled) - np.vecdot(centring, pull) * len(later) / n
+    told = (
+        np.vecdot(forecasts, pulled) - np.vecdot(centring, pull) * np.count_nonzero(now, axis=1) / n
+    )
     slope = np.vecdot(forecasts, now).clip(0) * np.vecdot(coef, pull)
     variance = np.vecdot(forecasts, forecasts) * np.vecdot(pulled, pulled) / max(len(later), 1)
     return told / np.where(slope > 0, slope, np.inf), slope**2 / variance.clip(1e-300)

@@ -16,12 +16,18 @@ from slice_miqp.prepare import Prepared
 from slice_miqp.prepare.context import FEWEST_UNITS, group_notes, remove_patterns, without_rounding
 from slice_miqp.prepare.groups import Adjustment, group_means
 from slice_miqp.prepare.prepared import FALSE_ALARM
-from slice_miqp.prepare.scores import centre_and_spread, mean_square_bar, standardised, whitened
+from slice_miqp.prepare.scores import (
+    centre_and_spread,
+    mean_square_bar,
+    standardised,
+    whitened,
+    with_scores,
+)
 from slice_miqp.prepare.series import Series
 
 _LEAST_ROAMING = 1.2  # a column's variance over that of its steps; a memory of 0.6 gives as much
 _SLACK = 0.6  # of a random walk's variance, which steps that partly undo each other fall short of
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS, _NEARLY_ALL = 2.0, 0.9
 _IDLE_GAIN = 1.3  # what a needless curve adds to twice the log-likelihood of a series
 _SLOW = 0.85  # the memory from which a column's own swings look like curves and cycles
 _LOST_MEMORY = 3.0  # what each curve that is fitted takes off a memory, over the rows
@@ -31,6 +37,10 @@ _COURSE_ROUNDS = 4  # of the times' and the subjects' means in turn, for subject
 def steady(prepared: Prepared, lags: int) -> Prepared:
     """Free the rows of their context, of wandering, and of cycles and curved trends."""
     roles, prepared = prepared.roles, as_changes(_adjusted(prepared))
+    # Steps can be far from normal where the levels showed nothing, as at a split of a stock.
+    changed = prepared.marked("changes") & (prepared.options.transform != "none")
+    if changed.any() and (wild := changed & prepared.non_normal).any():
+        prepared = prepared.with_normal_scores(wild, with_scores(prepared.table.values, wild))
     table, timeline = prepared.table, Timeline.of(prepared.table, roles.subject)
     series = timeline.series(table.side[CALENDAR].values)
     on_calendar = roles._replace(time=None if roles.time is None else CALENDAR)
@@ -153,8 +163,10 @@ def _may_wander(values: Floats, timeline: Timeline) -> Bools:
     # A walk of T steps has T / 6 times their variance. A line takes 0.6 of that from one walk.
     walks = np.sum(counts**2.0) ** 2 / np.sum(counts**4.0)
     expected = np.sum(counts**2 - 1) / 6 / len(who) * (1 - 0.6 / walks)
-    least = _SLACK * expected * np.exp(-_STANDARD_ERRORS * np.sqrt(0.8 / (walks + 1)))
-    return np.asarray(roaming > max(least, _LEAST_ROAMING))
+    slack = _SLACK * np.exp(-_STANDARD_ERRORS * np.sqrt(0.8 / (walks + 1)))
+    if np.mean(roaming > slack * expected) > _NEARLY_ALL:  # the others then fell short by chance
+        slack *= _SLACK
+    return np.asarray(roaming > max(slack * expected, _LEAST_ROAMING))
 
 
 def as_changes(prepared: Prepared) -> Prepared:
