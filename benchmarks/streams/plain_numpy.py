@@ -3,6 +3,7 @@
 import numpy as np
 
 from slice_miqp.streams.tracker.bets import BETS
+from slice_miqp.streams.weights.kernels import GAP_BITS
 
 
 def _doubled(x: np.ndarray) -> np.ndarray:
@@ -32,7 +33,9 @@ def practical_weights(rows: np.ndarray, l1_bound: float) -> tuple[np.ndarray, np
         return least - np.log(total) / rate, mass / total
 
     for t, x in enumerate(rows, 1):
-        experts, rate = _doubled(x), np.log(2 * p - 1) / np.maximum(gap, 1e-200)
+        digits, power = np.frexp(np.maximum(gap, 1e-200))
+        rounded = np.ldexp(np.floor(digits * 2**GAP_BITS), power - GAP_BITS)
+        experts, rate = _doubled(x), np.log(2 * p - 1) / rounded
         before, shares = potential(rate)
         average += 2 * (l1_bound * (shares[:, : p - 1] - shares[:, p - 1 : -1]) - average) / (t + 1)
         loss = (l1_bound * np.vecdot(shares, experts) - x)[:, None] * experts

@@ -17,6 +17,7 @@ _VECTOR = {"contract", "reassoc", "nsz"}
 _LEAST_POWER = -500  # of two; a weight goes no lower, so that products stay normal floats
 _MOST_EXPONENT = 1e9  # of the leader's weight; at a higher rate only exact ties would count
 _LEAST_GAP = 1e-200  # with no gap yet, the rate is so high that only the leaders count
+GAP_BITS = 6  # the rate is then at most 3% above AdaHedge's own
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2 = math.log(2.0)
 _TAYLOR = tuple(1.0 / math.factorial(k) for k in range(11, -1, -1))
@@ -51,24 +52,31 @@ def _size_bits(value: float) -> int:
     return int(np.float64(abs(value)).view(np.int64))
 
 
-@kernel(fastmath=_VECTOR, forceinline=True)
-def _weigh(
-    loss: Floats, rate: float, lead: float, x: Floats, signed: Floats | None
-) -> tuple[float, float, float]:
+@kernel(forceinline=True)
+def _rounded(gap: float, keep: float) -> float:
+    """Cut the gap to `GAP_BITS`, so that the rate falls in steps.
+
+    Between two steps, the weights that measure one row's gap serve to predict the next row. With
+    forgetting they never can, as the losses shrink in between.
+    """
+    dropped = 53 - GAP_BITS if keep == 1 else 0
+    return np.int64(_size_bits(gap) >> dropped << dropped).view(np.float64)
+
+
+@kernel(fastmath=_VECTOR)
+def _weigh(loss: Floats, rate: float, lead: float, signed: Floats) -> tuple[float, float]:
     """Put each weight of +x_j less that of -x_j in `signed`, for `lead` = max|L|.
 
-    Return the sum of all the weights, the product of `signed` and `x`, and the leader's weight.
+    Return the sum of all the weights, and the leader's weight.
     """
     rate = min(rate, _MOST_EXPONENT / lead)
     shift = int(rate * lead / _LN2)
-    total, product = -_exp_both(0.0, shift)[0], 0.0  # the node's slot counts the zero expert twice
+    total = -_exp_both(0.0, shift)[0]  # the node's slot counts the zero expert twice
     for j in range(len(loss)):
         minus, plus = _exp_both(rate * loss[j], shift)
         total += plus + minus
-        if signed is not None:
-            signed[j] = plus - minus
-            product += (plus - minus) * x[j]
-    return total, product, _exp_both(rate * lead, shift)[0]
+        signed[j] = plus - minus
+    return total, _exp_both(rate * lead, shift)[0]
 
 
 @kernel(fastmath=_VECTOR)
@@ -101,14 +109,18 @@ def update_weights(
         bits = 0
         for j in range(p):
             bits = max(bits, _size_bits(loss[j]))
-        lead = np.int64(bits).view(np.float64)
+        lead, weighed_at, total, leader = np.int64(bits).view(np.float64), 0.0, 1.0, 1.0
         for t in range(len(rows)):
             x, y = filled[t], rows[t, node]
             if y != y:
                 continue
             tallies[a, 0] += 1
-            rate = fixed_rate if fixed_rate > 0 else log_experts / max(tallies[a, 1], _LEAST_GAP)
-            total, product, leader = _weigh(loss, rate, lead, x, w)
+            rate = fixed_rate or log_experts / _rounded(max(tallies[a, 1], _LEAST_GAP), keep)
+            if rate != weighed_at:
+                total, leader = _weigh(loss, rate, lead, w)
+            product = 0.0
+            for j in range(p):
+                product += w[j] * x[j]
             scale = l1_bound / total
             prediction = scale * product
             error, bits, x[node] = prediction - y, 0, 0.0
@@ -120,9 +132,9 @@ def update_weights(
             old_lead, lead, x[node] = lead, np.int64(bits).view(np.float64), y
 
             if fixed_rate == 0:
-                new_total, _, new_leader = _weigh(loss, rate, lead, x, None)
-                growth = (new_total * leader) / (total * new_leader)
-                mix_loss = old_lead - lead - math.log(growth) / rate
+                old_share, weighed_at = leader / total, rate if keep == 1 else 0.0
+                total, leader = _weigh(loss, rate, lead, w)
+                mix_loss = old_lead - lead - math.log(old_share * total / leader) / rate
                 gap = max(0.0, error * prediction / l1_bound - mix_loss)
                 tallies[a, 1] = keep * (tallies[a, 1] + gap)
                 if keep < 1:
