@@ -58,6 +58,9 @@ STREAMS = {
     "one of two near copies jumps": lambda rng: moved(rng, [1], by=0.6, model=models.triangle(10)),
     "a jump in the warm-up": lambda rng: moved(rng, by=3, model=models.triangle(10), first=290),
     "every spread collapses": lambda rng: moved(rng, range(10), times=0.01),
+    "a near copy's unit changes": lambda rng: moved(
+        rng, [1], times=1000, model=models.triangle(10)
+    ),
     "a slow cycle": slow_cycle,
     "flags become common": lambda rng: flags(
         rng, np.where(np.arange(ROWS) < 900, 0.1, 0.3)[:, None]

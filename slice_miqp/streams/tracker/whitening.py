@@ -28,10 +28,11 @@ _HELD_SHARE = 0.2  # of the rows that would differ by chance from the one before
 # Page's test for a jump in level, in mean absolute values: the slack, the most that one row counts
 # for, and the bar. A large jump takes 7 rows, too few for an expert to reach its own bar.
 _JUMP_SLACK, _JUMP_CLIP, _JUMP_BAR = 0.6, 2.5, 12.0
-# The log likelihood ratio for a fall to a fifth of the size. The running size follows a rise fast.
-_QUIET_GAIN, _QUIET_COST = math.log(5), (5**2 - 1) / math.pi
+# The log likelihood ratio for a fall to a fifth of the size. The running size follows a rise fast,
+# unless it is so large that shocks are clipped; four of those in a row reach the same bar.
+_QUIET_GAIN, _QUIET_COST, _CLIPPED_GAIN = math.log(5), (5**2 - 1) / math.pi, 3.5
 _SETTLING = 20  # rows after a jump that only serve to find the new level and size
-_RISE, _FALL, _RESIDUAL_RISE, _RESIDUAL_FALL, _QUIET, _RESIDUAL_SIZE, _AGE, JUMP_FIELDS = range(8)
+_RISE, _FALL, _RESIDUAL_RISE, _RESIDUAL_FALL, _RESIZED, _RESIDUAL_SIZE, _AGE, JUMP_FIELDS = range(8)
 Regressions = tuple[Ints, Floats, Floats]  # a baseline's neighbours, coef and scale
 _UNWATCHED = np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0))
 
@@ -198,7 +199,8 @@ def _look_for_jumps(
 
     Columns that are off their levels together look dependent. Between near-collinear columns a
     small offset is enough, which only the residual shows; so neighbours start afresh together.
-    A collapse in size counts as a jump, since it leaves nothing but the level's own error.
+    A jump in size counts too: a collapse leaves nothing but the level's own error, and a burst
+    swamps the neighbours' residuals.
     """
     neighbours, coef, scale = regressions
     for j in range(len(neighbours)):
@@ -212,8 +214,9 @@ def _look_for_jumps(
             residual -= coef[j, k] * shocks[t, i] * scale[0, i]
         residual *= scale[1, j] / (1 + jumps[j, _RESIDUAL_SIZE])
         quiet = _QUIET_GAIN - _QUIET_COST * shocks[t, j] ** 2
-        jumps[j, _QUIET] = max(jumps[j, _QUIET] + quiet, 0.0)
-        jumped = _has_jumped(jumps, j, _RISE, shocks[t, j]) or jumps[j, _QUIET] > _JUMP_BAR
+        gain = _CLIPPED_GAIN if abs(shocks[t, j]) >= _LARGEST_SHOCK else quiet
+        jumps[j, _RESIZED] = max(jumps[j, _RESIZED] + gain, 0.0)
+        jumped = _has_jumped(jumps, j, _RISE, shocks[t, j]) or jumps[j, _RESIZED] > _JUMP_BAR
         if not np.isnan(residual):
             jumped |= _has_jumped(jumps, j, _RESIDUAL_RISE, residual)
             growth = _VOLATILITY_RATE * (min(abs(residual), _LARGEST_SHOCK) - 1)
