@@ -221,6 +221,15 @@ def test_batches_and_resumes_change_nothing(tmp_path_factory, cuts):
     assert (tracker.evidence, tracker.notes) == (whole.evidence, whole.notes)
 
 
+def test_rows_beyond_an_alarm_do_not_reach_the_graph_before_it():
+    rows = models.triangle(10).sample(1500, 0)
+    rows[1000:, 7] += rows[1000:, 5]
+    whole, tracker = ChangeTracker(), ChangeTracker()
+    for row in rows:
+        tracker.update(row)
+    assert [c.to_json() for c in whole.update(rows)] == [c.to_json() for c in tracker.changes] != []
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_one_row_at_a_time_changes_nothing(seed):
     rows, whole, tracker = with_change(seed=seed), ChangeTracker(), ChangeTracker()

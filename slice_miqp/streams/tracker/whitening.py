@@ -127,6 +127,10 @@ class Whitener:
         """Filter rows from the start and with fixed sizes, leaving this filter as it is."""
         fresh = copy.deepcopy(self)
         fresh.level[:] = fresh.jumps[:] = 0.0
+        if regressions is not _UNWATCHED:  # the running sizes have gone on to the end of the batch
+            fresh.size[:] = self.size > 0
+            errors = np.abs(fresh.unscaled(rows))
+            fresh.size[:] = np.nansum(errors, axis=0) / np.maximum((errors >= 0).sum(axis=0), 1)
         return fresh.start(rows, regressions, False)
 
 
