@@ -1,6 +1,7 @@
 """Other packages' graphs on the recovery suite. They are slow, so each answer is kept on disk."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import tempfile
@@ -8,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
 
@@ -25,7 +27,9 @@ arguments <- commandArgs(TRUE)
 for (k in seq(1, length(arguments), 2)) {{
   x <- as.matrix(read.table(arguments[k]))
   set.seed(1)
-  graph <- tryCatch(as.matrix({call}) != 0, error = function(e) logical(0))
+  spent <- system.time(found <- tryCatch({call}, error = function(e) logical(0)))
+  cat(spent[["user.self"]] + spent[["sys.self"]], "\n", file = "seconds", append = TRUE)
+  graph <- as.matrix(found) != 0
   writeLines(as.character(as.integer(graph)), arguments[k + 1])
 }}
 """
@@ -46,6 +50,17 @@ def peer_graphs(peer: str, tables: list[np.ndarray]) -> list[np.ndarray | None]:
     cells = [np.array(path.read_text().split()) == "1" for path in paths]
     graphs = [flat.reshape(rows.shape[1], -1) for rows, flat in zip(tables, cells, strict=True)]
     return [graph | graph.T if graph.size else None for graph in graphs]  # some give one triangle
+
+
+def cpu_seconds(peer: str, tables: list[np.ndarray]) -> float:
+    """Return the time of a peer's fits on one thread, once it has loaded and fitted one table."""
+    if peer == GRAPHICAL_LASSO:
+        with threadpool_limits(1):
+            return harness.timed(lambda: [graphical_lasso(rows) for rows in tables])[0]
+    with tempfile.TemporaryDirectory() as folder:
+        tables = [tables[0][:50, :5], *tables]
+        to_run = [(rows, Path(folder, f"{k}.txt")) for k, rows in enumerate(tables)]
+        return sum(_run_r(R_PEERS[peer], to_run)[1:])
 
 
 def is_installed(peer: str) -> bool:
@@ -74,7 +89,8 @@ def _fingerprint(rows: np.ndarray) -> str:
     return hashlib.sha256(rows.astype(np.float32).tobytes()).hexdigest()[:16]
 
 
-def _run_r(call: str, to_run: list[tuple[np.ndarray, Path]]) -> None:
+def _run_r(call: str, to_run: list[tuple[np.ndarray, Path]]) -> list[float]:
+    """Write each table's graph to its path, and return the CPU seconds of each fit."""
     with tempfile.TemporaryDirectory() as scratch:
         script = Path(scratch, "peer.R")
         script.write_text(_R_SCRIPT.format(call=call))
@@ -82,4 +98,7 @@ def _run_r(call: str, to_run: list[tuple[np.ndarray, Path]]) -> None:
         for rows, path in to_run:
             np.savetxt(Path(scratch, path.name), rows)
             arguments += [Path(scratch, path.name), path]
-        subprocess.run(["Rscript", script, *arguments], check=True, capture_output=True)
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        command = ["Rscript", script, *arguments]
+        subprocess.run(command, check=True, capture_output=True, cwd=scratch, env=one_thread)
+        return list(map(float, Path(scratch, "seconds").read_text().split()))

@@ -1,4 +1,4 @@
-"""AutoSLICE's time: against GraphicalLassoCV on the recovery suite, and on public data."""
+"""AutoSLICE's time: against huge and GraphicalLassoCV on the recovery suite, and on public data."""
 
 import resource
 import sys
@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import slice_miqp as sm
 from benchmarks import harness
-from benchmarks.recovery.peers import graphical_lasso
+from benchmarks.recovery import peers
 from benchmarks.recovery.suite import HELD_OUT_SEEDS, cases, main_families
 from slice_miqp.data import models
 from slice_miqp.methods.auto import auto_graph
@@ -24,7 +24,7 @@ JOBS = 2
 def main() -> None:
     arguments = harness.parser(__doc__).parse_args()
     warm_up()
-    against_graphical_lasso(arguments)
+    against_peers(arguments)
     on_public_data(arguments)
     on_trees(arguments)
 
@@ -33,20 +33,30 @@ def warm_up() -> None:
     sm.AutoSLICE().fit(models.grid(5, 5).sample(300, 0))
 
 
-def against_graphical_lasso(arguments) -> None:
+def against_peers(arguments) -> None:
     seed = HELD_OUT_SEEDS[0]
-    tables = [case.rows for case in cases(main_families(), seed)][: 2 if arguments.quick else None]
-    with threadpool_limits(1):
-        ours, _ = harness.timed(lambda: [sm.AutoSLICE(n_jobs=1).fit(rows) for rows in tables])
-        theirs, _ = harness.timed(lambda: [graphical_lasso(rows) for rows in tables])
-    row = {
-        "Cases": len(tables),
-        "AutoSLICE, s": ours,
-        "GraphicalLassoCV, s": theirs,
-        "Ratio": theirs / ours,
-    }
-    footer = f"CPU seconds in all for the main suite, seed {seed}, on one thread. {COMMAND}."
-    harness.report("auto-speed", [row], arguments.publish, footer)
+    suite = [case.rows for case in cases(main_families(), seed)][: 2 if arguments.quick else None]
+    jobs = {f"The main suite's {len(suite)} cases": suite}
+    for n, p in () if arguments.quick else ((1000, 25), (400, 300), (400, 1000)):
+        jobs[f"A tree, {n:,} x {p:,}"] = [tree(n, p, 0)[0]]
+    present = [peer for peer in ("huge", peers.GRAPHICAL_LASSO) if peers.is_installed(peer)]
+    table = []
+    for name, tables in jobs.items():
+        with threadpool_limits(1):
+            ours, _ = harness.timed(
+                lambda x=tables: [sm.AutoSLICE(n_jobs=1).fit(rows) for rows in x], repeat_for=2
+            )
+        row = {"Tables": name, "AutoSLICE, s": ours}
+        for peer in present:
+            in_reach = peer == "huge" or tables[0].shape[1] < 1000
+            theirs = peers.cpu_seconds(peer, tables) if in_reach else None
+            row |= {f"{peer}, s": theirs, f"{peer}, ratio": theirs and theirs / ours}
+        table.append(row)
+    footer = (
+        f"CPU seconds on one thread, seed {seed}, without loading. huge includes its choice of a "
+        f"penalty by RIC. A blank was not run. {COMMAND}."
+    )
+    harness.report("auto-speed", table, arguments.publish, footer)
 
 
 def on_public_data(arguments) -> None:
