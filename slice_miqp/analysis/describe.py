@@ -59,6 +59,8 @@ _PREPARATION = {
     "subject": "The rows came from {subjects:,} subjects, whose means were removed, so that edges "
     "describe variation within subjects.",
     "runs": "The rows came in {runs:,} runs, whose means were removed.",
+    "clusters": "Ward's method found {groups_found:,} clear groups of rows, whose means were "
+    "removed.",
     "covariates": "Every variable was adjusted for {names} by linear regression.",
     "cycles": "Shared cycles were removed by regression on waves ({periods} in all).",
     "drift": "Slow changes were removed by regression on a polynomial in time of degree {degree}, "

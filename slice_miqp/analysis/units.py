@@ -175,7 +175,9 @@ def _find_units(rows: Any, own: Prepared | None, steps_matter: bool) -> Units | 
     following = place[found.positions][kept].searchsorted(place).clip(max=len(kept) - 1)
     codes = level_codes(found.units[kept][following])
     if units_are_subjects(found):
-        return Units("runs of rows", codes)
+        return Units(
+            "groups of rows" if find_note(found.notes, "clusters") else "runs of rows", codes
+        )
     if steps_matter or (own is not None and _blocks_follow(own, codes[own.positions])):
         return Units("series", level_codes(place))
     return Units("blocks of the series", codes)

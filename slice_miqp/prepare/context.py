@@ -8,11 +8,12 @@ from slice_miqp.core.checks import name_some
 from slice_miqp.core.errors import InputError
 from slice_miqp.core.notes import Note, find_note
 from slice_miqp.core.types import Bools, Floats, Ints
+from slice_miqp.prepare.clusters import Clusters, find_clusters
 from slice_miqp.prepare.cycles import Cycles, find_cycles
 from slice_miqp.prepare.drift import Drift, find_drift, map_drift
 from slice_miqp.prepare.groups import Adjustment, group_means, level_codes
 from slice_miqp.prepare.past import LagFilter
-from slice_miqp.prepare.prepared import Prepared, is_auto, switch
+from slice_miqp.prepare.prepared import Prepared, RowMap, is_auto, switch
 from slice_miqp.prepare.runs import RUNS, find_runs, map_runs, with_runs
 from slice_miqp.prepare.scores import (
     centre_and_spread,
@@ -49,17 +50,13 @@ def remove_context(prepared: Prepared) -> Prepared:
     grouped = roles.subject is not None or bool(roles.covariates)
     adjustment = Adjustment(table, roles) if grouped else None
     series = _find_series(prepared, adjustment) if lags != 0 else None
+    if roles.subject is None and is_auto(prepared.options.subject) and is_auto(lags):
+        codes, row_map = _unnamed_groups(prepared, adjustment, series)
+        if codes is not None:
+            table, roles = with_runs(table, codes), roles._replace(subject=RUNS)
+            return remove_context(prepared.changed(None, row_map, data=table, roles=roles))
     if adjustment is None and series is None:
         return prepared
-    unnamed = roles.subject is None and is_auto(prepared.options.subject) and is_auto(lags)
-    if unnamed and series is not None:
-        scores = _adjusted_scores(prepared, adjustment)
-        if found := find_cycles(scores, series):  # whose steep parts look like jumps
-            scores = standardised(Cycles(found, roles).fit(scores, series))
-        if (runs := find_runs(scores[series.order])) is not None:
-            table = with_runs(table, runs[series.order.argsort()])
-            roles = roles._replace(subject=RUNS)
-            return remove_context(prepared.changed(None, map_runs, data=table, roles=roles))
     prepared = straighten(prepared, adjustment, series)
     values = measured = prepared.table.values
     used, spent = np.ones(len(values), bool), 0
@@ -145,6 +142,20 @@ def _find_series(prepared: Prepared, adjustment: Adjustment | None) -> Series | 
     if unordered and is_merely_sorted(values, scores, series):
         return None
     return series.broken_at_gaps(scores)
+
+
+def _unnamed_groups(
+    prepared: Prepared, adjustment: Adjustment | None, series: Series | None
+) -> tuple[Ints | None, RowMap | None]:
+    """Number the runs of a series, or else the clusters of rows; and say how to place new rows."""
+    scores = _adjusted_scores(prepared, adjustment)
+    if series is None:
+        clusters = find_clusters(prepared.table.values, scores, ~prepared.coarse)
+        return None if clusters is None else clusters.codes, clusters
+    if found := find_cycles(scores, series):  # whose steep parts look like jumps
+        scores = standardised(Cycles(found, prepared.roles).fit(scores, series))
+    runs = find_runs(scores[series.order])
+    return None if runs is None else runs[series.order.argsort()], map_runs
 
 
 def _adjusted_scores(prepared: Prepared, adjustment: Adjustment | None) -> Floats:
@@ -244,7 +255,14 @@ def group_notes(prepared: Prepared, adjustment: Adjustment) -> list[Note]:
             f"{switch('subject', None)} keeps them."
         )
         note = Note(text, "subject", [subject], subjects=count)
-        if subject == RUNS:
+        if subject == RUNS and any(isinstance(step, Clusters) for step in prepared.maps):
+            text = (
+                f"The rows fall into {count:,} clear groups that no column names, like subjects or "
+                "batches, so each group's means were removed: an edge joins columns that vary "
+                f"together within a group. {switch('subject', None)} keeps them."
+            )
+            note = Note(text, "clusters", groups_found=count)
+        elif subject == RUNS:
             text = (
                 f"The rows come in {count:,} runs, each with a level of its own, so those levels "
                 "were removed: an edge joins columns that vary together within a run. "

@@ -225,6 +225,44 @@ def test_a_daily_cycle_is_removed(dated):
     )
 
 
+def scattered(seed, sizes):
+    """Return a chain's rows about levels of their subjects, in random order, and each subject."""
+    rng = np.random.default_rng(seed)
+    who = rng.permutation(np.arange(len(sizes)).repeat(sizes))
+    rows = sm.models.chain(45).sample(len(who), rng) + 1.4 * rng.normal(size=(len(sizes), 45))[who]
+    return pd.DataFrame(rows).add_prefix("x"), who
+
+
+@pytest.mark.parametrize("sizes", [[20] * 30, [4] * 150, range(3, 35)])
+def test_unnamed_subjects_in_random_order_give_the_fit_of_named_ones(sizes):
+    table, who = scattered(0, list(sizes))
+    table.iloc[::17, 3] = np.nan
+    model = sm.AutoSLICE().fit(table)
+    named = sm.AutoSLICE(subject="who").fit(table.assign(who=who))
+    assert find_note(model.graph_.notes, "clusters").figures == {"groups_found": len(sizes)}
+    assert model.graph_.edges == named.graph_.edges
+    # A stray row or two may be put with another subject; a score is about -63.
+    assert model.score(table) == pytest.approx(named.score(table.assign(who=who)), abs=0.2)
+    assert len(auto_graph(table, subject=None).pairs) > 1.5 * len(model.graph_.pairs)
+
+
+def test_tables_that_are_only_not_gaussian_have_no_clusters():
+    from sklearn import datasets
+
+    rng = np.random.default_rng(0)
+    plain, arc = sm.models.chain(20).sample(500, rng), rng.uniform(0, 6, (500, 1))
+    tables = {
+        "cancer": datasets.load_breast_cancer().data,
+        "wine": datasets.load_wine().data,
+        "curve": np.sin(arc * rng.uniform(0.5, 2, 20) + np.arange(20)) + 0.05 * plain,
+        "three kinds": plain + 3 * rng.normal(size=(3, 20))[rng.integers(3, size=500)],
+        "copies": np.tile(plain[:125], (4, 1)),
+    }
+    for name, rows in tables.items():
+        notes = prepare(rng.permutation(rows), AutoMethod(skip=["repeats"])).notes
+        assert find_note(notes, "clusters") is None, name
+
+
 def patterned(name, n, seed):
     """Return a series with a pattern in time, whose size differs among the columns."""
     time, sizes = np.linspace(0, 1, n)[:, None], np.array([5, -4, 6, 3, -5, 4, 2, -6])
