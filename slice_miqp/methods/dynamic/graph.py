@@ -30,6 +30,7 @@ from slice_miqp.prepare.context import (
     remove_context,
     resampling_units,
     straighten,
+    without_rounding,
 )
 from slice_miqp.prepare.groups import Adjustment
 from slice_miqp.prepare.prepared import Roles, Step
@@ -157,7 +158,8 @@ class DynamicMethod(AutoMethod):
         adjusted, prepared = steady(prepared, self.lags), as_changes(prepared)
         roles, table = prepared.roles, prepared.table
         timeline = Timeline.of(table, roles.subject)
-        within = centred(adjusted.table.values, timeline.who)
+        values = adjusted.table.values
+        within = without_rounding(centred(values, timeline.who), values)
         unit = centre_and_spread(within, 0.0)[1]
         unit = np.where(unit > 0, unit, centre_and_spread(table.values)[1])
         scores = within / unit * ~prepared.marked("totals")

@@ -13,12 +13,13 @@ from slice_miqp.core.moments import Moments
 from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.methods.dynamic.clock import Timeline
 from slice_miqp.methods.dynamic.process import Process
-from slice_miqp.prepare.context import FEWEST_UNITS, without_rounding
+from slice_miqp.prepare.context import FEWEST_UNITS
 from slice_miqp.prepare.groups import group_means
 
 _REFITS, _SETTLED = 200, 5e-5  # of the coefficients and their bias in turn; a column's last change
 _FILLING_ROUNDS, _FILLING_RIDGE = 10, 0.02
 _RANK = 1e-12  # of the largest eigenvalue; flatter directions are rounding
+_ROUNDING = 1e-12
 _FEWEST_CELLS = 8
 _PROBES = 32  # sources, at most, that measure what a row is worth
 _CELLS_AT_ONCE = 2**16  # of the response to shocks; these stay in the cache
@@ -26,7 +27,15 @@ _CELLS_AT_ONCE = 2**16  # of the response to shocks; these stay in the cache
 
 def centred(values: Floats, who: Ints) -> Floats:
     """Take off each subject's means."""
-    return without_rounding(values - group_means(values, who)[who], values)
+    return np.asarray(values - group_means(values, who)[who])
+
+
+def _by_column(deviations: Floats) -> Floats:
+    """Lay out columns of about unit size as rows, with 0 for gaps and for what is only rounding."""
+    rows = np.array(deviations.T, order="C")
+    rows[np.isnan(rows)] = 0.0
+    rows[np.vecdot(rows, rows) < _ROUNDING**2 * len(deviations)] = 0.0
+    return rows
 
 
 class Fitted(NamedTuple):
@@ -61,8 +70,8 @@ class Regressions:
         empty = seen.sum(axis=0) < min(_FEWEST_CELLS, len(seen) / 2)
         seen[:, empty], now = True, np.where(empty, 0.0, now)
         self._who, self._starts = who, np.flatnonzero(np.diff(who, prepend=-1))
-        self.past = np.ascontiguousarray(_filled(centred(past, who), who).T)
-        self.now = np.ascontiguousarray(np.nan_to_num(centred(now, who)).T)
+        self.past = _by_column(_filled(centred(past, who), who))
+        self.now = _by_column(centred(now, who))
         self.gram, self.products = self.past @ self.past.T, self.past @ self.now.T
         self.squares, self.weights = np.vecdot(self.now, self.now), np.empty((len(self.past), 0))
         self._seen, self.complete = np.ascontiguousarray(seen.T), np.asarray(seen.all(axis=0))
@@ -203,11 +212,11 @@ def _roots(gram: Floats) -> tuple[Floats, Floats]:
 
 def _filled(past: Floats, who: Ints) -> Floats:
     """Give each missing source its regression on the row's others, which biases no effect."""
-    gaps, filled = np.isnan(past), np.nan_to_num(past)
-    if not gaps.any():
-        return filled
+    if not (gaps := np.isnan(past)).any():
+        return past
+    filled = _by_column(past).T
     unit = np.sqrt(np.sum(filled**2, axis=0) / np.sum(~gaps, axis=0).clip(1)).clip(1e-300)
-    filled, seen = filled / unit, ~gaps * 1.0
+    filled, seen = np.ascontiguousarray(filled / unit), ~gaps * 1.0
     sizes, axes = np.linalg.eigh(filled.T @ filled / (seen.T @ seen).clip(1))
     # With few rows for each source, the flat directions are mostly chance.
     precision = axes / sizes.clip(max(_FILLING_RIDGE, len(sizes) / len(past))) @ axes.T

@@ -43,6 +43,8 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
         prepared = prepared.with_normal_scores(wild, with_scores(prepared.table.values, wild))
     table, timeline = prepared.table, Timeline.of(prepared.table, roles.subject)
     series = timeline.series(table.side[CALENDAR].values)
+    if np.sum(~series.first) >= FEWEST_UNITS * len(np.unique(series.clock)):
+        return _without_course(prepared, timeline, series)  # whatever its shape
     on_calendar = roles._replace(time=None if roles.time is None else CALENDAR)
     freed, values, spent = remove_patterns(
         prepared.changed(None, roles=on_calendar), table.values, series
@@ -50,7 +52,7 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
     if spent and _is_pattern(table.values, values, spent, timeline, series, lags):
         values = without_rounding(values, table.values)
         prepared = freed.changed(None, values=values, spent=prepared.spent + spent, roles=roles)
-    return _without_course(prepared, timeline, series)
+    return prepared
 
 
 def _is_pattern(
@@ -74,11 +76,9 @@ def _memory(now: Floats, series: Series) -> Floats:
 
 
 def _without_course(prepared: Prepared, timeline: Timeline, series: Series) -> Prepared:
-    """Take off the mean at each time, where many subjects share the times and move together."""
+    """Take off the mean at each time, if the many subjects who share the times move together."""
     values, later = prepared.table.values, np.flatnonzero(~series.first)
     times, when = np.unique(series.times, return_inverse=True)
-    if len(later) < FEWEST_UNITS * len(times):
-        return prepared
     now, clock = standardised(values)[series.order], standardised(series.clock[later, None])
     new = standardised(now[later] - _memory(now, series) * now[later - 1])
     new -= clock @ (clock.T @ new) / len(later)  # a straight trend is fitted beside the effects
