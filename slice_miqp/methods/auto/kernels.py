@@ -12,7 +12,7 @@ import numpy as np
 from slice_miqp.core.types import Floats, Ints
 from slice_miqp.prepare.scores import as_normal_deviate
 from slice_miqp.runtime.jit import kernel
-from slice_miqp.solvers.search.kernels import inner
+from slice_miqp.solvers.search.kernels import inlined, inner
 from slice_miqp.solvers.search.kernels.stepwise import ABSENT, PRESENT
 
 RIDGE = 1e-10  # on each variance, so that dependent columns can be swept
@@ -71,7 +71,7 @@ class Odds(NamedTuple):
     densities: Floats
 
 
-@inner
+@inlined
 def _test(lists: Lists, state: State, i: int, a: int, out: int) -> tuple[float, float]:
     """Test row `a` as a regressor of node i, with the neighbour in row `out` left out, or 0.
 
@@ -164,7 +164,7 @@ def _flip(lists: Lists, state: State, slot: int) -> None:
         _retest(lists, state, i)
 
 
-@inner
+@inlined
 def _joined(lists: Lists, state: State, twin: int, z: float, ratio: float) -> float:
     """Join the two ends' z into one that is standard normal where there is no edge."""
     there = state.z[twin]
@@ -176,7 +176,7 @@ def _joined(lists: Lists, state: State, twin: int, z: float, ratio: float) -> fl
     return (z + there) / np.sqrt(2.0 + 2.0 * max(shared, lists.least_shared))
 
 
-@inner
+@inlined
 def _log_odds(odds: Odds, slot: int, z: float) -> float:
     if abs(z) < LEAST_Z:
         return _NEVER
@@ -186,7 +186,7 @@ def _log_odds(odds: Odds, slot: int, z: float) -> float:
     return odds.prior[slot] + z * z / 2 + odds.densities[row, below] + (place - below) * step
 
 
-@inner
+@inlined
 def _uniform(seed: Ints) -> float:
     seed[0] = seed[0] * 6364136223846793005 + 1442695040888963407
     return ((seed[0] >> 11) & (2**53 - 1)) * 2.0**-53
