@@ -256,6 +256,11 @@ def shuffled_subjects(draw, n, rng):
     return rng.permutation(subjects(draw, n, rng).drop(columns="who").to_numpy())
 
 
+def shuffled_and_narrow(draw, n, rng):
+    """Subjects of 20 rows, unnamed and in random order, with only 16 columns"""
+    return shuffled_subjects(draw, n, rng)
+
+
 def rare_flags(draw, n, rng):
     """Every other column a flag that is set in 1 to 5% of the rows"""
     rows = draw(n)
@@ -275,10 +280,12 @@ DEVELOPED_ON = [
     ratings, mixed, counts,
 ]  # fmt: skip
 COMBINED = [volatile_market, diary, counts_in_batches, filtered, coded_survey, assay]
-COMBINED += [odd_cycle, growth, jump, logged_counts]
+COMBINED += [odd_cycle, growth, jump, logged_counts, shuffled_subjects]
 HELD_OUT = [clinic, sensors, abundances, classrooms, firms, proteins]  # written after the tuning
-NEED_40_COLUMNS = (hidden, volatile_market, proteins)  # with fewer, no cause is removed
-LIMITS = [shuffled_subjects, rare_flags, mostly_missing]
+LIMITS = [shuffled_and_narrow, rare_flags, mostly_missing]
+# With fewer columns, no hidden cause is removed, and subjects cannot be told apart by their cells.
+NEED_40_COLUMNS = (hidden, volatile_market, proteins, shuffled_subjects)
+UNDER_40_COLUMNS = (shuffled_and_narrow,)
 GROUPS = {
     "tables-single": DEVELOPED_ON,
     "tables-combined": COMBINED,

@@ -61,7 +61,8 @@ def precisions() -> dict[str, np.ndarray]:
 
 def cases(condition, seed):
     for k, (family, precision) in enumerate(precisions().items()):
-        if condition in conditions.NEED_40_COLUMNS and len(precision) < 40:
+        narrow = len(precision) < 40
+        if condition in (conditions.NEED_40_COLUMNS if narrow else conditions.UNDER_40_COLUMNS):
             continue
         root, spread = np.sqrt(precision.diagonal()), np.sqrt(np.linalg.inv(precision).diagonal())
         truth = np.triu(np.abs(precision) > 1e-8 * np.outer(root, root), 1)
