@@ -15,7 +15,9 @@ _FEWEST_COLUMNS, _MOST_ROWS = 12, 6000  # clustering takes the square of the row
 _PROBES = 48
 _CLOSE = 0.85  # the distance to a row's nearest neighbour, over that among Gaussian rows
 # A ratio of squared distances. Public tables that are merely not Gaussian stayed under 1.35.
-_APART, _NEARLY_ALL = 1.5, 0.9
+_APART = 1.5
+_NEARLY_ALL, _MANY = 0.9, 0.7  # of the rows that must be apart: in the table, and in a sample
+_FEW_ROWS, _SOME_ROWS = 100, 600
 _ROUNDS = 3
 
 
@@ -29,7 +31,8 @@ class Clusters:
 
     def __call__(self, table: Table) -> tuple[Table, float]:
         """Put each new row in the nearest group."""
-        cells, centres = table.values / self.scale, self.centres / self.scale
+        middle = self.centres.mean(axis=0)  # an offset would swamp the differences of squares
+        cells, centres = (table.values - middle) / self.scale, (self.centres - middle) / self.scale
         distance = ~np.isnan(cells) @ centres.T**2 - 2 * np.nan_to_num(cells) @ centres.T
         return with_runs(table, distance.argmin(axis=1)), 0.0
 
@@ -41,17 +44,34 @@ def find_clusters(values: Floats, scores: Floats, fine: Bools) -> Clusters | Non
         _FEWEST_COLUMNS <= p < n <= _MOST_ROWS and n > 4 * _FEWEST_GROUPS and fine.mean() > 0.5
     ):
         return None
-    if not _has_close_neighbours(scores):
+    if not _has_close_neighbours(scores) or _is_unbroken(scores):
         return None
-    codes = _cut(rows := scores)
+    codes, share_apart = _group(scores)
+    if share_apart <= _NEARLY_ALL:
+        return None
+    centres = group_means(values, codes)
+    return Clusters(codes, centres, centre_and_spread(values - centres[codes])[1])
+
+
+def _is_unbroken(scores: Floats) -> bool:
+    """Say whether samples of a long table show that its rows are close without being in groups.
+
+    Groups that give a few rows close neighbours are large, so they would show in some more rows.
+    """
+    if len(scores) < 2 * _SOME_ROWS:
+        return False
+    some = scores[np.random.default_rng(0).choice(len(scores), _SOME_ROWS, replace=False)]
+    return _has_close_neighbours(some[:_FEW_ROWS]) and _group(some)[1] < _MANY
+
+
+def _group(scores: Floats) -> tuple[Ints, float]:
+    """Return each row's group, and the share of the rows that are clearly in theirs."""
+    codes, p = _cut(rows := scores), scores.shape[1]
     for _ in range(_ROUNDS - 1):  # distances are clearer in the units of the spread within groups
         within = scores - group_means(scores, codes)[codes]
         spread = within.T @ within + p / 2 * (within.var() + 1e-9) * np.eye(p)
         codes = _cut(rows := scores @ np.linalg.cholesky(np.linalg.inv(spread)))
-    if not _are_apart(rows, codes):
-        return None
-    centres = group_means(values, codes)
-    return Clusters(codes, centres, centre_and_spread(values - centres[codes])[1])
+    return codes, _share_apart(rows, codes)
 
 
 def _has_close_neighbours(scores: Floats) -> bool:
@@ -74,10 +94,10 @@ def _cut(rows: Floats) -> Ints:
     from scipy.cluster.hierarchy import fcluster, ward  # few tables come this far
     from scipy.spatial.distance import squareform
 
-    gram = rows @ rows.T
-    lengths = gram.diagonal().copy()
-    gram -= (lengths[:, None] + lengths) / 2
-    tree = ward(np.sqrt((-2 * squareform(gram, checks=False)).clip(0)))
+    lengths, ones = np.vecdot(rows, rows)[:, None], np.ones((len(rows), 1))
+    left, right = np.hstack([rows, lengths, ones]), np.hstack([-2 * rows, ones, lengths])
+    squares = squareform(left @ right.T, checks=False)
+    tree = ward(np.sqrt(np.abs(squares, out=squares), out=squares))
     (n, p), costs = rows.shape, tree[:, 2] ** 2 / 2
     costs += 1e-9 * costs.mean()  # rows may be equal
     counts = np.arange(_FEWEST_GROUPS, n // 2 + 1)
@@ -87,17 +107,14 @@ def _cut(rows: Floats) -> Ints:
     return np.asarray(fcluster(tree, count, "maxclust"), np.int64) - 1
 
 
-def _are_apart(rows: Floats, codes: Ints) -> bool:
-    """Say whether nearly every row is much closer to the rest of its group than to any other."""
-    sizes, centres, own = (
-        np.bincount(codes),
-        group_means(rows, codes),
-        (np.arange(len(rows)), codes),
-    )
+def _share_apart(rows: Floats, codes: Ints) -> float:
+    """Return the share of rows that are much closer to the rest of their group than to another."""
+    sizes, centres = np.bincount(codes), group_means(rows, codes)
+    own = np.arange(len(rows)), codes
     squares = np.vecdot(rows, rows)[:, None] - 2 * rows @ centres.T + np.vecdot(centres, centres)
     # A mean of few rows is itself off the centre, and a row draws its own group's towards it.
     near = squares[own] * sizes[codes] / (sizes[codes] - 1).clip(1)
     squares[own] = np.inf
     far = (squares / (1 + 1 / sizes)).min(axis=1)
     is_copy = near < 1e-9 * far  # or is alone
-    return bool(np.mean((far > _APART * near) & ~is_copy) > _NEARLY_ALL)
+    return float(np.mean((far > _APART * near) & ~is_copy))

@@ -80,9 +80,8 @@ def remove_context(prepared: Prepared) -> Prepared:
         prepared = prepared.changed(_past_note(prepared, lag_filter), lag_filter)
 
     note = None
-    if gone := prepared.names(
-        ~np.nan_to_num(values).any(axis=0) & (np.nanstd(measured, axis=0) > 0)
-    ):
+    varied = centre_and_spread(measured, 0.0)[1] > 0
+    if gone := prepared.names(varied & ~np.nan_to_num(values).any(axis=0)):
         text = f"Nothing is left of these columns after that: {name_some(gone)}."
         note = Note(text, "explained_columns", gone)
     return prepared.changed(
@@ -293,7 +292,7 @@ def _cycles_note(frequencies: list[float], series: Series) -> Note:
 
 def _drift_note(drift: Drift) -> Note:
     jumps = len(drift.jumps)
-    text = "The columns follow a curved trend, which was removed."
+    text = "The columns drift slowly, so a curved trend was removed."
     if jumps:
         text = (
             f"The columns jump to new levels {f'{jumps} times' if jumps > 1 else 'once'}, so those "

@@ -12,6 +12,7 @@ LARGEST_RATING = 100  # of a slider
 FEWEST_COUNTED = 10
 COUNT_SHARE = 0.8  # of the columns
 _SAME_CEILING = 0.3  # the share of columns with the same largest value that marks a rating scale
+_ALL_WHOLE = 2.0**52  # from here on, every float is a whole number
 _LEAST_SLOPE, _WITH_DEPTH = 0.3, 0.85  # a depth gives a slope of 1, in this share of the columns
 _LOG_STEP, _LOG_SPREADS = 0.08, np.geomspace(0.2, 3.5, 16)  # the rates that are tabulated
 
@@ -77,6 +78,6 @@ def has_depth(prepared: Prepared) -> bool:
 
 def whole_numbers(prepared: Prepared) -> np.ndarray:
     """Mark the columns that hold only whole numbers from 0 up."""
-    whole = prepared.ordered[:, 0] >= 0
+    whole = (prepared.ordered[:, 0] >= 0) & (np.fmax.reduce(prepared.ordered, axis=1) < _ALL_WHOLE)
     whole[whole] = ~(np.nan_to_num(prepared.ordered[whole]) % 1).any(axis=1)
     return whole

@@ -25,6 +25,9 @@ _JUMP = 3.0  # times a typical row's squared step
 _UNDONE = 0.4  # the most of a jump's square that may be gone by then
 # Each curve that is fitted to a random walk takes this much, over the rows, off its memory.
 _LOST_MEMORY = 8.0
+# Momentum, or memory under noise, swings like a trend. A few lags explain it, but the curves take
+# more from them. With this allowance few such series pass, and few real trends are lost.
+_LAGS, _LOST_BY_LAGS = 3, 24.0
 
 
 class Drift(NamedTuple):
@@ -60,17 +63,34 @@ def find_drift(scores: Floats, series: Series) -> Drift | None:
     drift = Drift(degree, _find_jumps(now, clock))
     curves = np.linalg.qr(np.column_stack([np.ones(len(clock)), drift.shapes(clock)]))[0]
     rest = now - curves @ (curves.T @ now)
-    before = rest[later - 1]
-    memory = np.vecdot(rest[later].T, before.T) / np.vecdot(before.T, before.T).clip(1e-12)
-    memory += _LOST_MEMORY * drift.spent / len(later) * memory.clip(0)
-    if np.median(memory) >= 1:  # to prices, every step is a new level
-        drift, memory = Drift(degree, ()), memory.clip(1)
-    if drift.jumps:
+    share = drift.spent / len(later)
+    new, wanders = _unforeseen(now, rest, series, 1, _LOST_MEMORY * share)
+    if drift.jumps and not wanders:  # to prices, every step is a new level
         return drift
-    new = whitened(now[later] - memory.clip(-1, 1) * now[later - 1])
-    bends = np.mean((np.linalg.qr(curves[later])[0][:, 2 : degree + 1].T @ new) ** 2, axis=1)
-    # Bends that are too faint to see still join columns, so all go if any does.
-    return drift if bends.max() > mean_square_bar(new, FALSE_ALARM / degree) else None
+    bends = np.linalg.qr(curves[later])[0][:, 2 : degree + 1].T
+
+    def is_bent(new: Floats) -> bool:
+        new = whitened(new)
+        sizes = np.mean((bends @ new) ** 2, axis=1)
+        return bool(sizes.max() > mean_square_bar(new, FALSE_ALARM / degree))
+
+    if is_bent(new) and is_bent(_unforeseen(now, rest, series, _LAGS, _LOST_BY_LAGS * share)[0]):
+        return Drift(degree, ())  # bends that are too faint to see still join columns, so all go
+    return None
+
+
+def _unforeseen(
+    now: Floats, rest: Floats, series: Series, lags: int, lost: float
+) -> tuple[Floats, bool]:
+    """Filter each column by its memory in `rest`, and say whether most are random walks."""
+    steps, later = np.arange(1, lags + 1), ~series.first
+    back = np.array([series.back(lag)[later] for lag in range(lags + 1)])
+    gram = np.einsum("atj,btj->jab", calm := rest[back], calm)
+    slopes = np.linalg.solve(gram[:, 1:, 1:] + 1e-9 * np.eye(lags), gram[:, 1:, :1])[:, :, 0]
+    memory = slopes.sum(axis=1) + lost * (slopes @ steps).clip(0)
+    wanders = bool(np.median(memory) >= 1)
+    slopes[:, 0] += (1.0 if wanders else memory.clip(-1, 1)) - slopes.sum(axis=1)
+    return now[later] - np.einsum("ja,atj->tj", slopes, now[back[1:]]), wanders
 
 
 def _find_jumps(now: Floats, clock: Floats) -> tuple[float, ...]:

@@ -45,12 +45,13 @@ def restore_counts(prepared: Prepared) -> Prepared:
     if options.transform == "none" or columns.sum() < FEWEST_COUNTED:
         return prepared
     columns &= ~whole_numbers(prepared)
-    if columns.sum() < max(FEWEST_COUNTED, COUNT_SHARE * np.sum(prepared.ordered[:, -1] > 0)):
+    if columns.sum() < max(FEWEST_COUNTED, COUNT_SHARE * (values > 0).any(axis=0).sum()):
         return prepared
     # Small counts are sometimes zero, which a small measurement beside them is not.
     small = columns & (prepared.ordered[:, 0] == 0)
     small = small if small.sum() >= 2 * _SMALLEST else columns.copy()
-    probe = values[:: -(-len(values) // _PROBED_ROWS), small]
+    filled = np.flatnonzero(((values > 0) & small).any(axis=1))
+    probe = values[filled[:: len(filled) // _PROBED_ROWS + 1]][:, small]
     bases = _LOG_BASES if np.nanmax(values[:, columns]) < _LARGEST_LOG else _LOG_BASES[:1]
     sure = _units(np.vstack([_unlogged(probe, base) for base in bases])).sure
     support = sure.reshape(len(bases), -1).mean(axis=1)

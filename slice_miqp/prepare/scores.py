@@ -203,8 +203,8 @@ def normal_scores(column: Floats) -> Floats:
     centre, spread = ordered.mean(), ordered.std()
     far_out = max(ordered[-1] - centre, centre - ordered[0]) > _WILD * spread
     if far_out and ties.max() <= len(ordered) // _TIED_PART:
-        ordered = ordered.clip(*fences(ordered[None], _WILD))
-        centre, spread = ordered.mean(), ordered.std()
+        clipped = ordered.clip(*fences(ordered[None], _WILD))
+        (centre,), (spread,) = centre_and_spread(clipped[:, None], spread)
     result = column.copy()
     result[order] = (centre + scores * (spread / scores.std())) * unit
     return result

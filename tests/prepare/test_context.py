@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 import slice_miqp as sm
 from slice_miqp.core.notes import find_note
 from slice_miqp.methods.auto import AutoMethod, auto_graph
-from slice_miqp.prepare import Preparation, prepare
+from slice_miqp.prepare import Preparation, clusters, prepare
 
 MODEL = sm.models.chain(8, strength=0.4)
 NAMES = list("abcdefgh")
@@ -303,6 +303,46 @@ def test_memory_and_wild_rows_are_not_taken_for_patterns(memory):
         shocks = MODEL.sample(400, rng) * np.sqrt(4 / rng.chisquare(4, (400, 1)))
         notes = prepare(lfilter([1], [1, -memory], shocks, axis=0), AutoMethod()).notes
         assert not {"cycles", "drift"} & {note.kind for note in notes}
+
+
+@pytest.mark.parametrize(
+    ("filter_", "noise"), [([1, -1.5, 0.5], 0), ([1, -0.9], 1.5), ([1, -1], 1.5)]
+)
+def test_momentum_and_memory_under_noise_are_not_taken_for_a_trend(filter_, noise):
+    for seed in range(10):
+        rows = lfilter([1], filter_, MODEL.sample(600, seed), axis=0)
+        rows += noise * MODEL.sample(600, seed + 10)
+        assert "drift" not in kinds(prepare(rows, AutoMethod()))
+
+
+def test_runs_are_found_under_a_strong_cycle():
+    levels = 1.5 * np.random.default_rng(1).normal(size=(20, 8)).repeat(20, axis=0)
+    wave = 4 * np.sin(2 * np.pi * np.arange(400)[:, None] / 7 + np.arange(8))
+    graph = auto_graph(frame(MODEL.sample(400, 0) + levels + wave))
+    assert {"runs", "cycles"} <= set(kinds(graph))
+    assert graph.edges == CHAIN
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("unit", "offset"), [(1e100, 0), (1e-100, 0), (1, 1e9)])
+@pytest.mark.parametrize("name", ["clusters", "wave", "growth", "jump"])
+def test_units_and_offsets_change_neither_the_edges_nor_the_score(name, unit, offset):
+    table = scattered(0, [20] * 30)[0] if name == "clusters" else patterned(name, 600, 1)
+    moved = table * unit + offset
+    model, reference = sm.AutoSLICE().fit(moved), sm.AutoSLICE().fit(table)
+    assert model.graph_.edges == reference.graph_.edges
+    assert kinds(prepare(moved * unit, AutoMethod())) == kinds(prepare(table, AutoMethod()))
+    score = model.score(moved) + table.shape[1] * np.log(unit)
+    assert score == pytest.approx(reference.score(table), abs=0.01)
+
+
+def test_a_long_table_of_a_few_kinds_is_not_clustered_whole(monkeypatch):
+    rng, lengths, cut = np.random.default_rng(0), [], clusters._cut
+    monkeypatch.setattr(clusters, "_cut", lambda rows: lengths.append(len(rows)) or cut(rows))
+    rows = rng.normal(size=(3000, 20)) + 3 * rng.normal(size=(3, 20))[rng.integers(3, size=3000)]
+    assert "clusters" not in kinds(prepare(rows, AutoMethod()))
+    assert max(lengths) <= 600
+    assert "clusters" in kinds(prepare(scattered(0, [130] * 10)[0], AutoMethod()))
 
 
 def test_a_few_new_rows_without_a_time_keep_the_fitted_cycle():

@@ -69,6 +69,27 @@ def test_normalised_counts_give_the_fit_of_the_counts_beside_other_columns():
     assert restored(logged, skip=["shares"]) is None
 
 
+@pytest.mark.parametrize("empty", [0.0, np.nan])
+def test_empty_rows_do_not_hide_the_counts(empty):
+    table = shares(tree_of_counts(180, 40, 5, 0)[0])
+    table[::2] = empty
+    assert restored(table, skip=["repeats"])
+
+
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_gap_does_not_change_which_tables_are_mostly_normalised(gap):
+    counts = tree_of_counts(180, 70, 5, 0)[0]
+    counts[:, :30] = shares(counts[:, :30])
+    counts[0] = np.nan if gap else counts[0]
+    assert restored(counts) is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_amounts_have_no_noise_of_counting():
+    amounts = 1e200 * np.random.default_rng(0).lognormal(size=(200, 20))
+    assert "latent" not in [note.kind for note in prepare(amounts, AutoMethod()).notes]
+
+
 def test_counts_that_were_cut_to_one_depth_are_restored():
     rates = np.exp(tree_of_counts(200, 30, 10, 0)[1])
     assert restored(np.random.default_rng(0).multinomial(700, shares(rates)) / 7)

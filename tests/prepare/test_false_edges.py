@@ -12,6 +12,7 @@ import slice_miqp as sm
 from slice_miqp.cli.main import main
 from slice_miqp.core.notes import find_note
 from slice_miqp.methods.auto import auto_graph
+from slice_miqp.prepare.scores import normal_scores
 from tests.faults import inputs
 
 FILES = Path(inputs.__file__).parent
@@ -117,3 +118,12 @@ def test_one_wild_cell_leaves_its_column_its_covariances():
     split[100, 2] = -50 * rows[:, 2].std()
     clean, spoiled = (sm.AutoSLICE().fit(table).covariance_ for table in (rows, split))
     np.testing.assert_allclose(spoiled, clean, rtol=0.12, atol=0.02)
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e30, -1e200])
+def test_a_wild_cell_of_any_size_leaves_the_scores_their_spread(wild):
+    column = np.random.default_rng(0).normal(size=300)
+    column[3] = np.sign(wild) * 50
+    expected = normal_scores(column)
+    column[3] = wild
+    np.testing.assert_allclose(normal_scores(column), expected)
