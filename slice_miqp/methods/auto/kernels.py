@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slice_miqp.core.types import Floats, Ints
+from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.prepare.scores import as_normal_deviate
 from slice_miqp.runtime.jit import kernel
 from slice_miqp.solvers.search.kernels import inlined, inner
@@ -60,6 +60,7 @@ class State(NamedTuple):
     ratio: Floats  # the node's residual variance over that of the far end
     degree: Ints
     swept: Floats
+    stale: Bools  # by node: its sweeps have gathered rounding since it was last fitted afresh
 
 
 class Odds(NamedTuple):
@@ -155,7 +156,7 @@ def _flip(lists: Lists, state: State, slot: int) -> None:
         slot = lists.twin[slot]
         i = lists.other[lists.twin[slot]]
         a, size = slot - lists.starts[i] + 1, lists.starts[i + 1] - lists.starts[i] + 1
-        state.present[slot] = PRESENT - state.present[slot]
+        state.present[slot], state.stale[i] = PRESENT - state.present[slot], True
         if abs(state.swept[lists.offsets[i] + a * size + a]) > _DELICATE:
             _refit(lists, state, i)
         else:
@@ -233,10 +234,12 @@ def _exchange(
 
 @kernel()
 def fit_nodes(lists: Lists, state: State, z: Floats) -> None:
-    """Bring the tests up to date with `state.present`, and write each slot's joined z."""
+    """Fit the stale nodes afresh on `state.present`, and write each slot's joined z."""
     for i in range(len(state.degree)):
-        _refit(lists, state, i)
-        _retest(lists, state, i)
+        if state.stale[i]:
+            _refit(lists, state, i)
+            _retest(lists, state, i)
+            state.stale[i] = False
     for slot in range(len(z)):
         z[slot] = _joined(lists, state, lists.twin[slot], state.z[slot], state.ratio[slot])
 

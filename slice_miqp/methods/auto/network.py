@@ -89,7 +89,8 @@ class Network:
         )
         z, ratio = np.empty((2, len(self._pair_of)))
         degree, swept = np.empty(len(self.lists.caps), np.int64), np.empty_like(self.lists.matrices)
-        state = kernels.State(self.by_slot(present), z, ratio, degree, swept)
+        stale = np.ones(len(degree), bool)
+        state = kernels.State(self.by_slot(present), z, ratio, degree, swept, stale)
         kernels.fit_nodes(self.lists, state, np.empty(0))
         return state
 

@@ -48,6 +48,9 @@ class EdgePrior:
         self._mixture = self._allowed / self._allowed.sum()
         self._agreement = np.full(3, 0.5)  # by what predicts the sign: nothing, 2 edges, 3 edges
         self._steps = _FIRST_STEPS
+        self._floor = chance_floor(network.problem.tested.p)
+        below = _ratios_below(self._floor)  # the first and the last bin stand for a z below it
+        self._ratios = np.vstack([below, _BIN_RATIOS, below])
 
     def fit(self, z: Floats, likely: Bools) -> Odds:
         """Take some steps of EM on the pairs' tests, with the paths of the `likely` edges."""
@@ -59,19 +62,14 @@ class EdgePrior:
         kinds = np.flatnonzero(totals)
         kind_of, (predictor, features) = kinds.searchsorted(kind_of), _describe(kinds)
 
-        # The first and the last bin stand for a z below the floor.
-        floor, n_bins = chance_floor(p), 2 * SIDE_BINS + 3
-        seen = ~network.required & (np.abs(z) >= floor)
+        n_bins, seen = len(self._ratios), ~network.required & (np.abs(z) >= self._floor)
         bins = (
             np.rint((z * sign / BIN_WIDTH).clip(-SIDE_BINS, SIDE_BINS)).astype(int) + SIDE_BINS + 1
         )
         tally = np.bincount((kind_of * n_bins + bins)[seen], minlength=len(kinds) * n_bins)
         known = np.bincount(kind_of[seen | network.required], minlength=len(kinds))
         tally[::n_bins] = totals[kinds] - known
-        below = _ratios_below(floor)
-        self._maximise(
-            tally.reshape(-1, n_bins), predictor, features, np.vstack([below, _BIN_RATIOS, below])
-        )
+        self._maximise(tally.reshape(-1, n_bins), predictor, features)
 
         along, by_bin = self._agreement[:, None], _BIN_RATIOS @ self._mixture
         densities = np.log(along * by_bin + (1 - along) * by_bin[::-1]) - _GRID**2 / 2
@@ -79,11 +77,11 @@ class EdgePrior:
         prior, signs, table = map(network.by_slot, by_pair)
         return Odds(prior, signs, table, densities)
 
-    def _maximise(self, tally: Ints, predictor: Ints, features: Floats, ratios: Floats) -> None:
+    def _maximise(self, tally: Ints, predictor: Ints, features: Floats) -> None:
         kind, bins = np.nonzero(tally)
         counts, totals = tally[kind, bins], tally.sum(axis=1)
         totals = totals * (1 + _EXTRA_NON_EDGES / max(totals.sum(), 1))
-        n_bins = len(ratios)
+        ratios, n_bins = self._ratios, len(self._ratios)
         cell = predictor[kind] * n_bins + bins
         for _ in range(self._steps):
             along, against = self._agreement[:, None], 1 - self._agreement[:, None]

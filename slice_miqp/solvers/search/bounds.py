@@ -151,6 +151,8 @@ def _invert(
     Columns that take part in a dependence are projected out. The bound then counts them as
     always present, which keeps it valid.
     """
+    from scipy.linalg.lapack import dtrtri  # numba has loaded it by now
+
     p = len(root)
     involved = (np.abs(vectors[:, values < _SINGULAR]) > 1e-7).any(axis=1)
     droppable = np.asarray(~involved & root.any(axis=1))
@@ -161,7 +163,7 @@ def _invert(
     triangle = np.asarray(np.linalg.qr(stacked.T, mode="r"))[len(stacked) - count :, -count:]
     if np.abs(triangle.diagonal()).min() < 1e-6:
         return np.empty((0, 0)), 0.0, np.zeros(p, bool)
-    half = np.linalg.inv(triangle)
+    half = dtrtri(triangle)[0]
     inverse = np.eye(p)
     inverse[np.ix_(droppable, droppable)] = half @ half.T
     condition = np.sqrt(values[-1] * inverse.trace())
