@@ -16,8 +16,8 @@ _PROBES = 48
 _CLOSE = 0.85  # the distance to a row's nearest neighbour, over that among Gaussian rows
 # A ratio of squared distances. Public tables that are merely not Gaussian stayed under 1.35.
 _APART = 1.5
-_NEARLY_ALL, _MANY = 0.9, 0.7  # of the rows that must be apart: in the table, and in a sample
-_FEW_ROWS, _SOME_ROWS = 100, 600
+_NEARLY_ALL, _MANY = 0.9, 0.85  # of the rows that must be apart: in the table, and in a sample
+_FEW_ROWS, _SOME_ROWS = 100, 600  # under the first, gaps open by chance and must be wider
 _ROUNDS = 3
 
 
@@ -117,4 +117,5 @@ def _share_apart(rows: Floats, codes: Ints) -> float:
     squares[own] = np.inf
     far = (squares / (1 + 1 / sizes)).min(axis=1)
     is_copy = near < 1e-9 * far  # or is alone
-    return float(np.mean((far > _APART * near) & ~is_copy))
+    apart = _APART * max(_FEW_ROWS / len(rows), 1) ** 2
+    return float(np.mean((far > apart * near) & ~is_copy))

@@ -18,6 +18,7 @@ from slice_miqp.core.table import Table
 from slice_miqp.core.types import Bools, Floats
 from slice_miqp.prepare.counts import COUNT_SHARE, FEWEST_COUNTED, find_counts, whole_numbers
 from slice_miqp.prepare.prepared import FALSE_ALARM, Prepared, switch
+from slice_miqp.prepare.scores import centre_and_spread
 
 _LOG_BASES = (0.0, 1.0, log(2), log(10))  # the ln of the base of log(1 + x), or 0 for x itself
 _LARGEST_LOG = 40.0
@@ -27,6 +28,7 @@ _CLOSE, _ASTRAY = 0.06, 0.15  # mean distances from whole numbers; chance gives 
 _EXACT = 1e-4  # a smaller distance is no better
 _SURE_ROWS = 0.5
 _FEWEST_CELLS = 8  # to call a column astray
+_DWARFS = 100  # times all smaller columns together, as an income is beside percentages
 _ARRANGEMENTS = np.array([factorial(k) for k in range(_SMALLEST)])
 
 
@@ -52,7 +54,8 @@ def restore_counts(prepared: Prepared) -> Prepared:
     small = small if small.sum() >= 2 * _SMALLEST else columns.copy()
     filled = np.flatnonzero(((values > 0) & small).any(axis=1))
     probe = values[filled[:: len(filled) // _PROBED_ROWS + 1]][:, small]
-    bases = _LOG_BASES if np.nanmax(values[:, columns]) < _LARGEST_LOG else _LOG_BASES[:1]
+    tops = np.fmax.reduce(values[:, columns])
+    bases = _LOG_BASES if np.median(tops) < _LARGEST_LOG else _LOG_BASES[:1]
     sure = _units(np.vstack([_unlogged(probe, base) for base in bases])).sure
     support = sure.reshape(len(bases), -1).mean(axis=1)
     if support.max() < _SURE_ROWS:
@@ -63,6 +66,7 @@ def restore_counts(prepared: Prepared) -> Prepared:
     testable = (multiples > 0) & (multiples * units.error[:, None] < _CLOSE) & units.sure[:, None]
     distance = np.sum(np.abs(multiples - np.rint(multiples)), axis=0, where=testable)
     counted = distance <= _ASTRAY * np.maximum(testable.sum(axis=0), _FEWEST_CELLS)
+    counted &= ~_dwarfs_the_rest(centre_and_spread(multiples)[0])
     if not base and _is_rounding(units, multiples[:, counted]):
         return prepared
     columns[columns] = counted
@@ -75,6 +79,13 @@ def restore_counts(prepared: Prepared) -> Prepared:
     note = Note(text, "restored_counts", names)
     restored = prepared.changed(note, to_counts, data=to_counts(prepared.table)[0])
     return prepared if find_counts(restored).count_reliability is None else restored
+
+
+def _dwarfs_the_rest(sizes: Floats) -> Bools:
+    """Mark the columns beyond a great gap in size. They are too large to test, but no counts."""
+    ordered = np.sort(sizes)
+    beyond = (ordered[1:] > _DWARFS * ordered.cumsum()[:-1]) & (ordered[:-1] >= np.median(sizes))
+    return np.asarray(sizes >= ordered[1:].min(where=beyond, initial=np.inf))
 
 
 def _is_rounding(units: _Units, multiples: Floats) -> bool:

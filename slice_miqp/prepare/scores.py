@@ -196,18 +196,23 @@ def normal_scores(column: Floats) -> Floats:
     if len(ordered) < 2 or not _varies(ordered[0], ordered[-1]):
         return column
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-    ties = np.diff(starts, append=len(ordered))
+    ties = np.concatenate([starts[1:], [len(ordered)]]) - starts
     scores = np.repeat(np.add.reduceat(normal_quantiles(len(ordered)), starts) / ties, ties)
-    unit = max(-ordered[0], ordered[-1])  # keeps the squares of any finite data in range
-    ordered = ordered / unit
-    centre, spread = ordered.mean(), ordered.std()
-    far_out = max(ordered[-1] - centre, centre - ordered[0]) > _WILD * spread
+    centre, spread = _sorted_moments(ordered)
+    far_out = max(ordered[-1] - centre, centre - ordered[0]) / _WILD > spread
     if far_out and ties.max() <= len(ordered) // _TIED_PART:
-        clipped = ordered.clip(*fences(ordered[None], _WILD))
-        (centre,), (spread,) = centre_and_spread(clipped[:, None], spread)
+        centre, spread = _sorted_moments(ordered.clip(*fences(ordered[None], _WILD)))
     result = column.copy()
-    result[order] = (centre + scores * (spread / scores.std())) * unit
+    result[order] = centre + scores * (spread / _sorted_moments(scores)[1])
     return result
+
+
+def _sorted_moments(ordered: Floats) -> tuple[float, float]:
+    """Return the mean and standard deviation of one sorted column, quickly and in any units."""
+    unit = max(-ordered[0], ordered[-1])  # keeps the squares of any finite data in range
+    cells = ordered / unit
+    cells -= (centre := cells.sum() / len(cells))
+    return centre * unit, (cells @ cells / len(cells)) ** 0.5 * unit
 
 
 class ScoreMap:

@@ -263,6 +263,14 @@ def test_tables_that_are_only_not_gaussian_have_no_clusters():
         assert find_note(notes, "clusters") is None, name
 
 
+@pytest.mark.parametrize("n", [34, 50, 70])
+def test_chance_gaps_among_few_gaussian_rows_make_no_clusters(n):
+    rng = np.random.default_rng(n)
+    for causes in [1, 2, 3] * 10:
+        rows = rng.normal(size=(n, causes)) @ rng.normal(size=(causes, 12))
+        assert "clusters" not in kinds(prepare(rows + rng.normal(0, 0.1, (n, 12)), AutoMethod()))
+
+
 def patterned(name, n, seed):
     """Return a series with a pattern in time, whose size differs among the columns."""
     time, sizes = np.linspace(0, 1, n)[:, None], np.array([5, -4, 6, 3, -5, 4, 2, -6])
@@ -336,11 +344,13 @@ def test_units_and_offsets_change_neither_the_edges_nor_the_score(name, unit, of
     assert score == pytest.approx(reference.score(table), abs=0.01)
 
 
-def test_a_long_table_of_a_few_kinds_is_not_clustered_whole(monkeypatch):
+def test_a_long_table_of_a_few_kinds_or_of_a_curve_is_not_clustered_whole(monkeypatch):
     rng, lengths, cut = np.random.default_rng(0), [], clusters._cut
     monkeypatch.setattr(clusters, "_cut", lambda rows: lengths.append(len(rows)) or cut(rows))
     rows = rng.normal(size=(3000, 20)) + 3 * rng.normal(size=(3, 20))[rng.integers(3, size=3000)]
-    assert "clusters" not in kinds(prepare(rows, AutoMethod()))
+    curve = np.sin(rng.uniform(0, 6, (3000, 1)) * rng.uniform(0.5, 2, 20) + np.arange(20))
+    for table in (rows, curve + rng.normal(0, 0.05, curve.shape)):
+        assert "clusters" not in kinds(prepare(table, AutoMethod()))
     assert max(lengths) <= 600
     assert "clusters" in kinds(prepare(scattered(0, [130] * 10)[0], AutoMethod()))
 

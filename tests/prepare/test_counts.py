@@ -90,6 +90,14 @@ def test_huge_amounts_have_no_noise_of_counting():
     assert "latent" not in [note.kind for note in prepare(amounts, AutoMethod()).notes]
 
 
+@pytest.mark.parametrize("name", ["rounded percent", "log per 10,000", "log2 per million"])
+@pytest.mark.parametrize("size", [35, 70, 1e6])
+def test_a_large_measurement_beside_normalised_counts_is_left_as_it_is(name, size):
+    table = NORMALISERS[name](tree_of_counts(300, 40, 8, 0)[0])
+    other = size * np.random.default_rng(0).uniform(0.8, 1, 300)
+    assert restored(np.column_stack([table, other])).columns == tuple(range(40))
+
+
 def test_counts_that_were_cut_to_one_depth_are_restored():
     rates = np.exp(tree_of_counts(200, 30, 10, 0)[1])
     assert restored(np.random.default_rng(0).multinomial(700, shares(rates)) / 7)
