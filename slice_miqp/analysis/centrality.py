@@ -1,6 +1,7 @@
 """How central each node is. Where qgraph has a measure, it is that of its `centrality_auto`."""
 
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,8 @@ Measure = Callable[[Graph], np.ndarray]
 SLOW_MEASURES = ("closeness", "betweenness", "predictability")
 _BOTH = [0, 1]  # ends of an edge
 _AT_ONCE = 2**18  # sources times nodes and edges, so that the tables of distances fit a cache
-_LONGEST = 1e11  # times the shortest edge; after a longer one, rounding would lose the short ones
+_TIED = 1 + 1e-13  # paths this close in length differ only by the rounding of their sums
+_FARTHEST = 1e9  # times the shortest edge; beyond it, such an edge would come near to a tie
 
 
 def centrality(graph: Graph, groups: Any = None, measures: Any = None) -> Any:
@@ -132,7 +134,6 @@ def betweenness(graph: Graph) -> Floats:
     from scipy.sparse.linalg import spsolve_triangular
 
     p, lengths = len(graph.labels), _lengths(graph)
-    lengths.data = lengths.data.clip(max=_LONGEST * lengths.data.min(initial=np.inf))
     arcs, result = lengths.tocoo(), np.zeros(p)
     solve = partial(spsolve_triangular, unit_diagonal=True, overwrite_A=True)
     for nodes, distances in _distances(lengths, np.unique(arcs.row)):
@@ -140,7 +141,10 @@ def betweenness(graph: Graph) -> Floats:
         place = np.empty(distances.shape, np.int32)
         np.put_along_axis(place, distances.argsort(axis=1), every.reshape(-1, p), axis=1)
         distances[np.isinf(distances)] = np.nan
-        source, arc = np.nonzero(distances[:, arcs.row] + arcs.data == distances[:, arcs.col])
+        if np.nanmax(distances) / _FARTHEST > arcs.data.min():
+            return _exact_betweenness(graph)
+        reached = distances[:, arcs.row] + arcs.data
+        source, arc = np.nonzero(reached <= (distances * _TIED)[:, arcs.col])
         heads, tails = (np.r_[every, place[source, end[arc]]] for end in (arcs.col, arcs.row))
         system = csc_array((np.where(heads == tails, 1.0, -1.0), (heads, tails)))
         paths = solve(system, 1.0 * (every % p == 0))
@@ -149,6 +153,25 @@ def betweenness(graph: Graph) -> Floats:
         through[np.arange(len(nodes)), nodes] = 0.0
         result += through.sum(axis=0)
     return result if graph.directed else result / 2
+
+
+def _exact_betweenness(graph: Graph) -> Floats:
+    """The slow way, with whole numbers for lengths, whose sums lose no short edge."""
+    import networkx as nx
+
+    pairs, weights = _links(graph)
+    unit = Fraction(np.abs(weights).max()) * 2**53
+    network = _network(graph, pairs, [unit // Fraction(size) for size in np.abs(weights)])
+    counts = nx.betweenness_centrality(network, normalized=False, weight="weight")
+    return np.array(list(counts.values()), np.float64)
+
+
+def _network(graph: Graph, pairs: Ints, values: list[Any]) -> Any:
+    import networkx as nx
+
+    network = nx.empty_graph(len(graph.labels), nx.DiGraph if graph.directed else nx.Graph)
+    network.add_weighted_edges_from(zip(*pairs.T.tolist(), values, strict=True))
+    return network
 
 
 def predictability(graph: Graph) -> Floats:
@@ -167,9 +190,8 @@ def communities(graph: Graph) -> Ints:
     """Louvain communities of the absolute weights, numbered from 1 by falling size."""
     import networkx as nx
 
-    network = nx.empty_graph(len(graph.labels), nx.DiGraph if graph.directed else nx.Graph)
     pairs, weights = _links(graph)
-    network.add_weighted_edges_from(zip(*pairs.T.tolist(), np.abs(weights).tolist(), strict=True))
+    network = _network(graph, pairs, np.abs(weights).tolist())
     found = nx.community.louvain_communities(network, seed=0)
     numbers = np.zeros(len(graph.labels), np.int64)
     for number, members in enumerate(sorted(found, key=lambda x: (-len(x), min(x))), 1):

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -51,6 +53,29 @@ def test_betweenness_equals_networkx(p, edges, directed):
     found = sm.Graph(tuple(range(p)), pairs, weights, lags=lags).centrality(measures="betweenness")
     expected = nx.betweenness_centrality(network, normalized=False, weight="weight")
     assert_allclose(found.betweenness, list(expected.values()), rtol=1e-10)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize(
+    "sizes", [(0.1, 0.2, 0.3, -0.15), (0.3, 1e-13, 1e-15, 3e-17), (1e12, 0.3, 0.07), (0.3, 1e-300)]
+)
+def test_betweenness_is_that_of_exact_arithmetic(sizes, directed):
+    network = nx.gnm_random_graph(30, 50, 1, directed)
+    pairs = np.array(sorted(network.edges))
+    weights = np.random.default_rng(0).choice(sizes, len(pairs))
+    lengths = [1 / abs(Fraction(str(weight))) for weight in weights]
+    network.add_weighted_edges_from(zip(*pairs.T, lengths, strict=True))
+    lags = np.ones(len(pairs), int) if directed else None
+    found = sm.Graph(tuple(range(30)), pairs, weights, lags=lags).centrality(measures="betweenness")
+    expected = nx.betweenness_centrality(network, normalized=False, weight="weight")
+    assert_allclose(found.betweenness, list(expected.values()), rtol=1e-10)
+
+
+def test_the_paths_of_a_lattice_tie_in_any_order_of_their_steps():
+    grid = sm.models.grid(8, 8).graph
+    weights = np.where(np.ptp(grid.pairs, axis=1) == 1, 0.15, -0.3)
+    uneven = sm.Graph(grid.labels, grid.pairs, weights)
+    assert_allclose(*(x.centrality(measures="betweenness") for x in (uneven, grid)))
 
 
 def test_paths_go_on_beyond_a_vanishing_edge():
