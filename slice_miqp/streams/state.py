@@ -15,7 +15,7 @@ from slice_miqp.core.graph_json import untag
 from slice_miqp.core.types import Label
 from slice_miqp.runtime.atomic import atomic_path
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 Arrays = Mapping[str, np.ndarray]
 # zipfile raises RuntimeError where a changed flag asks for a password or an unknown compression.
 _DAMAGE = (

@@ -15,6 +15,7 @@ VERSION_1 = Path(__file__).parent / "version_1"
 VERSION_2 = Path(__file__).parent / "version_2"  # likewise, by the release after it
 VERSION_3 = Path(__file__).parent / "version_3"  # from `held_rows`
 VERSION_4 = Path(__file__).parent / "version_4"  # from `jumping_rows`
+VERSION_5 = Path(__file__).parent / "version_5"  # likewise
 
 
 def formula_rows(n=1000):
@@ -111,7 +112,7 @@ def rewrite(path, header=None, **changed):
         (lambda path: path.unlink(), "cannot read"),
         (lambda path: path.write_bytes(b""), "not a usable"),
         (lambda path: path.write_bytes(path.read_bytes()[:2000]), "not a usable"),
-        (lambda path: rewrite(path, {"version": 5}), "format version 5"),
+        (lambda path: rewrite(path, {"version": 6}), "format version 6"),
         (lambda path: rewrite(path, {"format": "slice_miqp other"}), "holds a slice_miqp other"),
         (lambda path: rewrite(path, screen_columns=np.zeros((1, 19))), "shape"),
         (lambda path: rewrite(path, screen_columns=np.array([{}])), "allow_pickle"),
@@ -171,8 +172,9 @@ def test_version_3_resumes():
     assert tracker.changes == whole.update(held_rows()) != []
 
 
-def test_version_4_resumes():
-    tracker, whole = ChangeTracker.load(VERSION_4 / "tracker_357.npz"), ChangeTracker()
+@pytest.mark.parametrize("folder", [VERSION_4, VERSION_5])
+def test_versions_4_and_5_resume(folder):
+    tracker, whole = ChangeTracker.load(folder / "tracker_357.npz"), ChangeTracker()
     tracker.update(next(tracker.skip_seen([jumping_rows()])))
     assert tracker.changes == whole.update(jumping_rows()) != []
 

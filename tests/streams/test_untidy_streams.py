@@ -99,6 +99,22 @@ def test_a_change_is_found_when_the_means_jump_with_it(by):
     assert 1000 < change.row < 1200
 
 
+@pytest.mark.parametrize("seed", [3, 12, 17])  # the best split leaves two rows, both of events
+def test_flags_that_begin_to_fire_together_are_found(seed):
+    rng = np.random.default_rng(seed)
+    rows = 1.0 * (rng.random((1600, 10)) < 0.05)
+    rows[900:, [2, 7]] = np.maximum(rows[900:, [2, 7]], rng.random((700, 1)) < 0.1)
+    assert [change.pair for change in ChangeTracker().update(rows)] == [(2, 7)]
+
+
+@pytest.mark.parametrize(("power", "most"), [(1, 0.005), (2, 0.01), (3, 0.1)])
+def test_the_quiet_runs_of_heavy_tails_are_seldom_taken_for_a_collapse(power, most):
+    rows, tracker = CHAIN.sample(ROWS, 0), ChangeTracker()
+    assert tracker.update(np.sign(rows) * np.abs(rows) ** power) == []
+    kept, shocks = tracker._recent.rows(300), tracker._recent.shocks(300)
+    assert np.isnan(shocks[~np.isnan(kept)]).mean() < most
+
+
 @pytest.mark.parametrize(("scenario", "most"), [(gaussian, 4), (multivariate_t, 20)])
 def test_highly_correlated_columns_get_few_false_edges(scenario, most):
     precision = np.linalg.inv(0.99 ** abs(np.subtract.outer(range(10), range(10)))).round(6)

@@ -109,6 +109,7 @@ class Baseline:
             np.zeros(p, bool),
             np.full(p, np.nan),
             np.zeros((p, JUMP_FIELDS)),
+            np.zeros(p),
         )
         by_slot = (p, neighbours.shape[1])
         return cls(

@@ -18,6 +18,7 @@ from slice_miqp.streams.tracker.bets import Experts
 
 _CLEAR_DIFFERENCE = 2.576  # standard errors: a two-sided test at 1%
 _ALARMING_DIFFERENCE = 5.0  # standard errors; an alarm takes about 6, and the best of many pairs 4
+_LEAST_AFTER = 20  # rows; the last few are often all events, which have no correlation
 
 
 @dataclass
@@ -102,9 +103,10 @@ def _best_split(scores: Floats, earliest: int) -> int:
     return earliest + int(sureness[earliest - 1 :].argmax())
 
 
-def only_means_moved(before: Floats, after: Floats) -> bool:
-    """Whether one of a pair's means clearly moved, while its correlation did not."""
-    sides = [side[~np.isnan(side).any(axis=1)] for side in (before, after)]
+def only_means_moved(shocks: Floats, start: int) -> bool:
+    """Whether one of a pair's means clearly moved at `start`, while its correlation did not."""
+    both = ~np.isnan(shocks).any(axis=1)
+    sides = np.split(shocks[both], [max(min(both[:start].sum(), both.sum() - _LEAST_AFTER), 0)])
     if min(map(len, sides)) < 2:
         return False
     error = math.sqrt(sum(1 / len(side) for side in sides))

@@ -36,6 +36,7 @@ _PIECE = 2**29  # pair updates between looks at Ctrl-C
 _POSITIONS = ("_history", "_epoch", "_watched_from", "_due")
 # The format version that brought each array. An older filter goes on without that knowledge.
 _SINCE = {"filter_steady": 3, "filter_holds": 3, "filter_last": 3, "filter_jumps": 4}
+_SINCE["filter_last_shock"] = 5
 Names = Sequence[str | None]
 
 
@@ -311,7 +312,7 @@ class ChangeTracker:
         # A flag's level is fixed, so a new rate of events looks like dependence.
         betting = [k % len(self.labels) for k in self._experts.members(trigger)]
         has_flag = baseline.whitener.steady[betting].any()
-        if not (has_flag and only_means_moved(*np.split(shocks[:, betting], [offset]))):
+        if not (has_flag and only_means_moved(shocks[:, betting], offset)):
             self._trace.add(recent.end - 1 - self._history, 1.0, recent.name(recent.end - 1))
             self.changes.append(
                 Change(

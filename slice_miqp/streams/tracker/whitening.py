@@ -31,6 +31,9 @@ _JUMP_SLACK, _JUMP_CLIP, _JUMP_BAR = 0.6, 2.5, 12.0
 # The log likelihood ratio for a fall to a fifth of the size. The running size follows a rise fast,
 # unless it is so large that shocks are clipped; four of those in a row reach the same bar.
 _QUIET_GAIN, _QUIET_COST, _CLIPPED_GAIN = math.log(5), (5**2 - 1) / math.pi, 3.5
+# A heavy-tailed column is quiet for long runs, but unlike a collapsed one it still moves from row
+# to row. So a squared step costs as for a fall to a seventh; at more, real falls are found late.
+_STEP_COST = 7**2 / (2 * math.pi)
 _SETTLING = 20  # rows after a jump that only serve to find the new level and size
 _RISE, _FALL, _RESIDUAL_RISE, _RESIDUAL_FALL, _RESIZED, _RESIDUAL_SIZE, _AGE, JUMP_FIELDS = range(8)
 Regressions = tuple[Ints, Floats, Floats]  # a baseline's neighbours, coef and scale
@@ -55,6 +58,7 @@ class Whitener:
     last : each column's latest value.
     jumps : array of shape (p, JUMP_FIELDS): the sums of the tests for a jump in level, the running
         size of the column's residuals less 1, and the rows since its last jump, if any, from 1.
+    last_shock : each column's latest shock that those tests have seen.
     """
 
     lags: Ints
@@ -67,6 +71,7 @@ class Whitener:
     holds: Bools
     last: Floats
     jumps: Floats
+    last_shock: Floats
 
     @classmethod
     def fit(cls, rows: Floats, lags: tuple[int, ...] | None) -> Self:
@@ -101,7 +106,7 @@ class Whitener:
         size[(size <= _NO_NOISE * np.abs(columns).mean(axis=1)) | (present < n / 4)] = 0.0
         return cls(
             chosen, coef[:, :, 0].copy(), mean, np.zeros((p, longest)), np.zeros(p), size,
-            ties > _TIED, holds, np.full(p, np.nan), np.zeros((p, JUMP_FIELDS)),
+            ties > _TIED, holds, np.full(p, np.nan), np.zeros((p, JUMP_FIELDS)), np.zeros(p),
         )  # fmt: skip
 
     def start(self, rows: Floats, *how: Any) -> Floats:
@@ -119,14 +124,15 @@ class Whitener:
         shocks = np.empty(rows.shape)
         _filter(
             rows, self.lags, self.coef, self.mean, self.past, self.level, self.size,
-            self.steady, self.holds, self.last, self.jumps, regressions, resize, shocks,
+            self.steady, self.holds, self.last, self.jumps, self.last_shock, regressions, resize,
+            shocks,
         )  # fmt: skip
         return shocks
 
     def unscaled(self, rows: Floats, regressions: Regressions = _UNWATCHED) -> Floats:
         """Filter rows from the start and with fixed sizes, leaving this filter as it is."""
         fresh = copy.deepcopy(self)
-        fresh.level[:] = fresh.jumps[:] = 0.0
+        fresh.level[:] = fresh.jumps[:] = fresh.last_shock[:] = 0.0
         if regressions is not _UNWATCHED:  # the running sizes have gone on to the end of the batch
             fresh.size[:] = self.size > 0
             errors = np.abs(fresh.unscaled(rows))
@@ -197,7 +203,12 @@ def _start_afresh(jumps: Floats, j: int) -> None:
 
 @kernel(forceinline=True)
 def _look_for_jumps(
-    shocks: Floats, t: int, regressions: Regressions, steady: Bools, jumps: Floats
+    shocks: Floats,
+    t: int,
+    regressions: Regressions,
+    steady: Bools,
+    jumps: Floats,
+    last_shock: Floats,
 ) -> None:
     """Start a column's level and size afresh where it has jumped, and hide those that settle.
 
@@ -217,7 +228,8 @@ def _look_for_jumps(
                 break
             residual -= coef[j, k] * shocks[t, i] * scale[0, i]
         residual *= scale[1, j] / (1 + jumps[j, _RESIDUAL_SIZE])
-        quiet = _QUIET_GAIN - _QUIET_COST * shocks[t, j] ** 2
+        step, last_shock[j] = shocks[t, j] - last_shock[j], shocks[t, j]
+        quiet = _QUIET_GAIN - max(_QUIET_COST * shocks[t, j] ** 2, _STEP_COST * step**2)
         gain = _CLIPPED_GAIN if abs(shocks[t, j]) >= _LARGEST_SHOCK else quiet
         jumps[j, _RESIZED] = max(jumps[j, _RESIZED] + gain, 0.0)
         jumped = _has_jumped(jumps, j, _RISE, shocks[t, j]) or jumps[j, _RESIZED] > _JUMP_BAR
@@ -248,6 +260,7 @@ def _filter(
     holds: Bools,
     last: Floats,
     jumps: Floats,
+    last_shock: Floats,
     regressions: Regressions,
     resize: bool,
     shocks: Floats,
@@ -287,7 +300,7 @@ def _filter(
             level[j] += level_rate * shock * size[j]
             if resize:
                 size[j] = max(size[j] * (1 + size_rate * (abs(shock) - 1)), 1e-100)
-        _look_for_jumps(shocks, t, regressions, steady, jumps)
+        _look_for_jumps(shocks, t, regressions, steady, jumps, last_shock)
     for j in range(p):
         for k in range(longest):
             past[j, k] = line[len(rows) + k, j]
