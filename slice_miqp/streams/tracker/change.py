@@ -105,8 +105,8 @@ def _best_split(scores: Floats, earliest: int) -> int:
 
 def only_means_moved(shocks: Floats, start: int) -> bool:
     """Whether one of a pair's means clearly moved at `start`, while its correlation did not."""
-    both = ~np.isnan(shocks).any(axis=1)
-    sides = np.split(shocks[both], [max(min(both[:start].sum(), both.sum() - _LEAST_AFTER), 0)])
+    both = np.flatnonzero(~np.isnan(shocks).any(axis=1))
+    sides = np.split(shocks[both], [np.count_nonzero(both[:-_LEAST_AFTER] < start)])
     if min(map(len, sides)) < 2:
         return False
     error = math.sqrt(sum(1 / len(side) for side in sides))
