@@ -236,6 +236,28 @@ def test_a_group_at_the_floor_of_the_scale_has_no_weaker_network():
     assert false_findings(skip=["latent"])[1] >= 15
 
 
+def test_groups_that_are_measured_alike_get_no_noise():
+    for seed in range(10):
+        pair = rated(CHAIN, seed, -1)[:400], rated(CHAIN, seed + 50, -1)[:150]
+        assert not find_note(compare_groups(*pair, n_permutations=19, n_jobs=1).notes, "blurred")
+
+
+@pytest.mark.parametrize("case", ["copy", "reversed copy", "dummies", "few rows"])
+def test_equalising_makes_no_differences_of_its_own(case):
+    def group(seed, shift):
+        rows = rated(CHAIN, seed, shift)[:300]
+        if case == "few rows":
+            return rated(models.chain(30, strength=0.4), seed, shift)[: 60 if shift else 400]
+        kind = np.random.default_rng(seed).choice(3, 300, p=[0.6, 0.3, 0.1])
+        more = {"copy": rows[:, 0], "reversed copy": 5 - rows[:, 0], "dummies": np.eye(3)[kind]}
+        return np.column_stack([rows, more[case]])
+
+    pairs = [(group(seed, 0), group(seed + 50, -1.2)) for seed in range(20)]
+    found = [compare_groups(*pair, n_permutations=39, n_jobs=1) for pair in pairs]
+    assert sum(x.p_value <= 0.05 for x in found) <= 3
+    assert sum(x.strength_p_value <= 0.05 for x in found) <= 3
+
+
 def test_a_real_difference_shows_through_a_floor():
     second = rated(changed_chain(0.0), 1, -1.2)
     second[::30, 2] = np.nan
