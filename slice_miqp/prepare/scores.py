@@ -198,21 +198,20 @@ def normal_scores(column: Floats) -> Floats:
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     ties = np.concatenate([starts[1:], [len(ordered)]]) - starts
     scores = np.repeat(np.add.reduceat(normal_quantiles(len(ordered)), starts) / ties, ties)
-    centre, spread = _sorted_moments(ordered)
-    far_out = max(ordered[-1] - centre, centre - ordered[0]) / _WILD > spread
+    unit, centre, spread = _scaled_moments(ordered)
+    far_out = max(ordered[-1] / unit - centre, centre - ordered[0] / unit) > _WILD * spread
     if far_out and ties.max() <= len(ordered) // _TIED_PART:
-        centre, spread = _sorted_moments(ordered.clip(*fences(ordered[None], _WILD)))
+        unit, centre, spread = _scaled_moments(ordered.clip(*fences(ordered[None], _WILD)))
     result = column.copy()
-    result[order] = centre + scores * (spread / _sorted_moments(scores)[1])
+    result[order] = (centre + scores * (spread / scores.std())) * unit
     return result
 
 
-def _sorted_moments(ordered: Floats) -> tuple[float, float]:
-    """Return the mean and standard deviation of one sorted column, quickly and in any units."""
-    unit = max(-ordered[0], ordered[-1])  # keeps the squares of any finite data in range
-    cells = ordered / unit
+def _scaled_moments(ordered: Floats) -> tuple[float, float, float]:
+    """Return a unit that keeps a sorted column's squares in range, and its moments in it."""
+    cells = ordered / (unit := max(-ordered[0], ordered[-1]))
     cells -= (centre := cells.sum() / len(cells))
-    return centre * unit, (cells @ cells / len(cells)) ** 0.5 * unit
+    return unit, centre, np.sqrt((cells * cells).sum() / len(cells))
 
 
 class ScoreMap:

@@ -61,7 +61,8 @@ class Checkpoint:
         self.query("INSERT OR IGNORE INTO steps VALUES (?, ?)", self._steps, digest)
         if self.query("SELECT digest FROM steps WHERE step = ?", self._steps) != [(digest,)]:
             raise InputError(
-                f"the checkpoint {self.path} was made from other data or settings, or is damaged; "
+                f"the checkpoint {self.path} was made from other data or settings, or by a version "
+                "that fits them differently, or is damaged; "
                 "name another file, or delete it to start afresh"
             )
         if self._version < FORMAT_VERSION:
