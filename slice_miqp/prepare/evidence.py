@@ -248,7 +248,7 @@ def _less_noise(prepared: Prepared, observed: Moments, blurred: Moments) -> tupl
         return blurred, np.empty(0)
     reliability = prepared.latent.reliability
     noise = noise_ratio(reliability, observed, blurred)
-    root = (1 + noise) ** -0.5
+    root = np.sqrt(_signal(reliability, observed, blurred))
     correlation = blurred.correlation / root / root[:, None]
     np.fill_diagonal(correlation, 1.0)
     latent = replace(blurred, scale=blurred.scale * root / np.sqrt(reliability))
@@ -257,8 +257,12 @@ def _less_noise(prepared: Prepared, observed: Moments, blurred: Moments) -> tupl
 
 def noise_ratio(reliability: Floats, observed: Moments, noisy: Moments) -> Floats:
     """Return each column's noise over the rest of the variance that `noisy` still holds."""
+    return 1 / _signal(reliability, observed, noisy) - 1
+
+
+def _signal(reliability: Floats, observed: Moments, noisy: Moments) -> Floats:
     share = (1 - reliability) * _divide(observed.scale, noisy.scale, 1.0) ** 2
-    return np.asarray(1 / (1 - share).clip(_LEAST_SIGNAL) - 1)
+    return np.asarray((1 - share).clip(_LEAST_SIGNAL))
 
 
 def _with_correlation(moments: Moments, correlation: Floats, floor: float) -> Moments:
