@@ -9,6 +9,7 @@ foretell what it does. Such noise shows in residuals that undo each other from r
 A column that remembers more rows than were asked for seems to follow whatever shares that memory.
 """
 
+from collections.abc import Iterator
 from statistics import NormalDist
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from slice_miqp.core.criteria import ebic_penalty, supportable_size
 from slice_miqp.core.moments import Moments
 from slice_miqp.core.tolerances import NO_VARIANCE
-from slice_miqp.core.types import Bools, Floats
+from slice_miqp.core.types import Bools, Floats, Ints
 from slice_miqp.methods.dynamic.regressions import Fitted, Regressions
 from slice_miqp.prepare.factors import find_causes
 from slice_miqp.solvers.search.kernels.stepwise import (
@@ -31,6 +32,7 @@ _FEWEST_COLUMNS = 6  # among fewer, a cause would absorb the effects themselves
 _COMPONENT_STEPS = 8
 _PROBED, _MOST_STEPS = 200, 20  # columns that vote on the causes, and the sources of each
 _LEAST_NEW = 0.01  # of a column's variance
+_LONG = 300  # rows of an average subject, from which centring hides next to nothing
 _PATIENCE = 2  # further causes that are tried after the best number
 TUNED_SOURCES = 300  # beyond, principal components are close enough to the causes
 _TUNING_ROUNDS, _TUNED = 30, 1e-6  # and the last change of a score, as a share of its variance
@@ -60,31 +62,55 @@ def principal_weights(data: Regressions) -> Floats:
 def score_causes(data: Regressions, fit: Fitted, weights: Floats) -> Floats:
     """Return a column's mean EBIC for each row, with 0, 1, 2... causes, by stepwise fits.
 
-    They go on from `fit`, that of each column on its own last row.
+    They go on from `fit`, that of each column on its own last row. Its bias of centring would hide
+    much of what a hub tells, so a first round without causes gives a truer one.
     """
-    (q, most), n = weights.shape, int(data.freedom.max())
     new = fit.process.shocks.diagonal() * data.freedom > NO_VARIANCE * data.squares
     varying = np.flatnonzero(new & (data.variances[: len(new)] > 0))
-    if not (m := len(probes := varying[:: len(varying) // _PROBED + 1])):
+    if not len(probes := varying[:: len(varying) // _PROBED + 1]):
         return np.zeros(1)
-    left, lengths = fit.residuals[probes], np.sqrt(data.gram.diagonal())
+    if data.overlaps[1].max() * _LONG > len(data.second_rows):
+        chosen = fit.process.coef != 0
+        chosen[:, probes] = next(_stepwise_fits(data, fit, probes, weights))[1]
+        fit = data.refit(chosen, fit)
+    means = list[float]()
+    for mean, _ in _stepwise_fits(data, fit, probes, weights):
+        means.append(mean)
+        if len(means) > np.argmin(means) + _PATIENCE:
+            break
+    return np.asarray(means)
+
+
+def _stepwise_fits(
+    data: Regressions, fit: Fitted, probes: Ints, weights: Floats
+) -> Iterator[tuple[float, Bools]]:
+    """Yield the mean EBIC and the sources of some columns, beside each number of causes."""
+    (q, most), n, m = weights.shape, int(data.freedom.max()), len(probes)
+    lengths, targets = np.sqrt(data.gram.diagonal()), np.arange(m)
     scale, weights = 1 / np.where(lengths, lengths, np.inf), weights / np.sqrt(n)
-    pulls, shared = left @ data.past.T - fit.bias.T[probes], weights.T @ data.gram
-    pulls /= np.sqrt(np.vecdot(left, left) * data.freedom[probes].clip(1) / n)[:, None]
+    # The effects of others are put back into the residuals, as if no cell were missing.
+    others = fit.process.coef.T[probes]
+    others[targets, probes] = 0.0
+    told, shared = others @ data.gram, weights.T @ data.gram
+    squares = n * fit.process.shocks.diagonal()[probes] + np.vecdot(others, told)
+    pulls = fit.residuals[probes] @ data.past.T - fit.bias.T[probes]
+    pulls = (pulls * n / data.freedom[probes, None].clip(1) + told) / np.sqrt(squares)[:, None]
     correlation = np.block([
         [np.eye(m), pulls @ weights, pulls * scale],
         [(pulls @ weights).T, shared @ weights, shared * scale],
         [(pulls * scale).T, (shared * scale).T, data.gram * scale * scale[:, None]],
     ])  # fmt: skip
-    state, targets = np.full((m, len(correlation)), ABSENT, np.int8), np.arange(m)
+    state = np.full((m, len(correlation)), ABSENT, np.int8)
     state[:, : m + most], state[targets, m + most + probes] = FORBIDDEN, REQUIRED
-    steps, means = min(supportable_size(n, q), _MOST_STEPS, q - 1), list[float]()
-    while (k := len(means)) <= most and (not k or k <= np.argmin(means) + _PATIENCE):
+    steps = min(supportable_size(n, q), _MOST_STEPS, q - 1)
+    for k in range(most + 1):
         state[:, m : m + k], largest = REQUIRED, k + 1 + steps
         penalty = ebic_penalty(n, largest, q - 1, k + 1) / n
         found, rss = stepwise_subsets(correlation, state, targets, np.full(m, largest), penalty)
-        means.append(np.mean(np.log(rss.clip(_LEAST_NEW**2)) + penalty[(found >= 0).sum(axis=1)]))
-    return np.asarray(means + np.log(fit.process.shocks.diagonal()[probes]).mean())
+        misfits = np.log(rss.clip(_LEAST_NEW**2) * squares / n) + penalty[(found >= 0).sum(axis=1)]
+        members = np.zeros((len(correlation) + 1, m), bool)  # the last row takes the padding
+        members[found.T, targets] = True
+        yield float(misfits.mean()), members[m + most : -1]
 
 
 def tune_hidden(data: Regressions, chosen: Bools, fit: Fitted, components: Floats) -> Fitted:

@@ -142,11 +142,13 @@ def note_wandering(prepared: Prepared, lags: int) -> Prepared:
     )
     both = prepared, prepared.changed(Note(text, "changes", names))
     unit = centre_and_spread(prepared.table.values)[1]
-    levels, changes = (
-        misfit(freed.table.values / unit, Timeline.of(freed.table, freed.roles.subject), lags)
-        + _LOST_MEMORY * freed.spent / rows  # patterns are not free
-        for freed in (steady(version, lags) for version in both)
-    )
+
+    def priced(freed: Prepared) -> float:
+        timeline = Timeline.of(freed.table, freed.roles.subject)
+        return misfit(freed.table.values / unit, timeline, lags) + _LOST_MEMORY * freed.spent / rows
+
+    levels, changes = (priced(steady(version, lags)) for version in both)
+    levels = min(levels, priced(_adjusted(prepared)))  # a pattern may not be worth its price
     # A change takes for granted the coefficient that a level has to pay for.
     return both[bool(changes < levels + columns.mean() * np.log(rows) / rows)]
 
