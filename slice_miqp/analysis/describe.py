@@ -73,6 +73,7 @@ _PREPARATION = {
     "trend": "A linear trend in time was fitted for {variables}.",
     "changes": "As {variables} wandered, they were replaced by their changes from row to row.",
     "course": "The mean over the subjects was removed at each of {times:,} times.",
+    "inputs": "The time alone set {variables}, on which no lagged effects of others were sought.",
     "hidden_past": "The lagged effects are conditional on scores of the past for hidden common "
     "causes ({count}).",
     "noise": "Lagged effects were left out where apparent measurement noise ({share:.0%} of "

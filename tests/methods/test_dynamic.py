@@ -446,3 +446,74 @@ def test_the_time_of_day_is_a_cycle_where_beeps_start_again_each_day():
     rows = disturbed(truth, 0, period=6)
     day, beep = np.divmod(rows.time, 6)
     assert sum(errors(effects(rows.assign(day=day, time=beep), day="day"), truth)) <= 1
+
+
+def as_diary(cells):
+    subjects, length, p = cells.shape
+    who, time = np.divmod(np.arange(subjects * length), length)
+    return pd.DataFrame(cells.reshape(-1, p)).add_prefix("x").assign(subject=who, time=time)
+
+
+def crossed(graph):
+    return {(source, target) for source, target in graph.temporal.edges if source != target}
+
+
+def kinds_of(graph):
+    return {note.kind for note in (*graph.notes, *graph.temporal.notes)}
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+@pytest.mark.parametrize(
+    ("subjects", "length", "memory", "effect"),
+    [(40, 30, 0.9, 0.8), (50, 10, 0.9, 0.8), (50, 10, 0.95, 0.3), (1, 500, 0.95, 0.3)],
+)
+def test_a_persistent_hub_is_neither_a_price_nor_hidden(seed, subjects, length, memory, effect):
+    cells = np.random.default_rng(seed).normal(size=(subjects, 200 + length, 12))
+    for t in range(1, 200 + length):
+        cells[:, t, 0] += memory * cells[:, t - 1, 0]
+        cells[:, t, 1:] += 0.4 * cells[:, t - 1, 1:] + effect * cells[:, t - 1, :1]
+    graph = sm.dynamic_graph(as_diary(cells[:, 200:]), **ROLES)
+    assert crossed(graph) >= {("x0", f"x{j}") for j in range(1, 12)}
+    assert not kinds_of(graph) & {"changes", "hidden_past"}
+
+
+def test_no_column_of_a_short_steady_series_wanders():
+    for seed in range(40):
+        assert "changes" not in kinds_of(sm.dynamic_graph(diary(seed, 1, 100, 12).rows, **ROLES))
+
+
+def driven(subjects, length, name):
+    """Return a diary in which "input" moves x0 and x1 a row later."""
+    rng, time = np.random.default_rng(0), np.arange(length)
+    given = {"weekend": time % 7 > 4, "phase": time > length / 2, "weather": rng.random(length)}
+    cells = rng.normal(size=(subjects, length, 5))
+    for t in range(1, length):
+        cells[:, t] += 0.4 * cells[:, t - 1] + given[name][t - 1] * np.array([1, -1, 0, 0, 0])
+    return as_diary(cells).assign(input=np.tile(given[name], subjects) * 1.0)
+
+
+@pytest.mark.parametrize(
+    ("subjects", "length", "name", "dated"),
+    [
+        (1, 400, "weekend", True),
+        (4, 100, "phase", False),
+        *product([40], [28], ["weekend", "phase", "weather"], [False, True]),
+    ],
+)
+def test_the_effects_of_an_input_are_not_taken_for_a_pattern(subjects, length, name, dated):
+    rows = driven(subjects, length, name).sample(frac=0.95, random_state=0)
+    if dated:
+        rows["time"] = pd.Timestamp("2024") + pd.to_timedelta(rows.time, "D")
+    graph = sm.dynamic_graph(rows, **ROLES)
+    assert crossed(graph) == {("input", "x0"), ("input", "x1")}
+    assert "The time alone set" in graph.describe()
+
+
+@pytest.mark.parametrize(("subjects", "length"), [(1, 400), (40, 28)])
+def test_a_pattern_beyond_an_input_is_removed_with_it(subjects, length):
+    rows = driven(subjects, length, "weekend")
+    rows.iloc[:, :5] += np.outer(np.sin(rows.time / 1.7), [1, 2, -1, 1, 2])
+    graph = sm.dynamic_graph(rows, **ROLES)
+    assert not crossed(graph)
+    assert find_note(graph.notes, "lost_inputs").columns == ("input",)
+    assert not any("lags=0" in note for note in graph.notes)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slice_miqp.core.table import Table
-from slice_miqp.core.types import Floats, Ints, Label
+from slice_miqp.core.types import Bools, Floats, Ints, Label
 from slice_miqp.methods.dynamic.clock import Timeline
 from slice_miqp.methods.dynamic.hidden import (
     TUNED_SOURCES,
@@ -83,18 +83,19 @@ def learn_effects(
     scores: Floats,
     timeline: Timeline,
     lags: int,
+    inputs: Bools,
     false_share: float,
     effort: float,
     n_jobs: int | None,
 ) -> Effects:
-    """Choose and fit the effects among columns of unit size."""
+    """Choose and fit the effects among columns of unit size. No other column affects `inputs`."""
     data, p = _regressions(scores, timeline, lags), scores.shape[1]
 
     # A column's own past, the others' and the trend are each as common as the data show.
     lag, source = np.divmod(np.arange(len(data.past), dtype=np.int32), p)
     kinds = (2 * lag[:, None] + (source[:, None] != np.arange(p))).astype(np.int8)
     kinds[-1] = kinds[-1].min()
-    kinds[data.variances == 0] = -1
+    kinds[(data.variances == 0)[:, None] | ((kinds % 2 == 1) & inputs)] = -1
     start, components = data.refit(kinds == 0), principal_weights(data)
 
     def with_causes(count: int) -> Effects:
@@ -137,7 +138,8 @@ def _choose(
     worth, stale = np.ones(len(data.now)), np.ones(len(data.now), bool)
     searched_bias, searched_worth = fit.bias.copy(), worth.copy()
     for _ in range(_SEARCHES):
-        found |= search_columns(data, fit, chosen, worth, np.flatnonzero(stale), effort, n_jobs)
+        targets = np.flatnonzero(stale)
+        found |= search_columns(data, fit, kinds >= 0, chosen, worth, targets, effort, n_jobs)
         searched_bias[:, stale], searched_worth[stale] = fit.bias[:, stale], worth[stale]
         chances = probabilities(candidates := list(found.values()), kinds)
         before, chosen = chosen, likeliest(chances, kinds, false_share)

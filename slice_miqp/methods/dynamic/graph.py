@@ -17,12 +17,12 @@ from slice_miqp.core.table import find_label
 from slice_miqp.core.types import Floats
 from slice_miqp.methods.auto import AutoMethod
 from slice_miqp.methods.dynamic.between import discount_uneven_subjects, subject_levels
-from slice_miqp.methods.dynamic.clock import HORIZON, TICKS, Clock, Timeline
+from slice_miqp.methods.dynamic.clock import CALENDAR, HORIZON, TICKS, Clock, Timeline
 from slice_miqp.methods.dynamic.effects import Effects, Shocks, learn_effects
 from slice_miqp.methods.dynamic.process import Process
 from slice_miqp.methods.dynamic.regressions import centred
 from slice_miqp.methods.dynamic.result import NAME, past_note, temporal_graph
-from slice_miqp.methods.dynamic.steady import as_changes, note_wandering, steady
+from slice_miqp.methods.dynamic.steady import as_changes, note_wandering, shares_times, steady
 from slice_miqp.methods.method import Fit
 from slice_miqp.prepare import STEPS, Prepared, prepare
 from slice_miqp.prepare.context import (
@@ -33,7 +33,7 @@ from slice_miqp.prepare.context import (
     without_rounding,
 )
 from slice_miqp.prepare.groups import Adjustment
-from slice_miqp.prepare.prepared import Roles, Step
+from slice_miqp.prepare.prepared import Roles, Step, is_auto
 from slice_miqp.prepare.roles import assign_roles, move_aside
 from slice_miqp.prepare.scores import centre_and_spread
 
@@ -125,7 +125,12 @@ class DynamicMethod(AutoMethod):
         prepared = prepared.changed(note, clock, data=table).take(placed)
         self._count_rows(prepared)
         table = prepared.table
-        series = Timeline.of(table, roles.subject).series(table.side[TICKS].values)
+        timeline = Timeline.of(table, roles.subject)
+        if is_auto(self.adjust) and shares_times(timeline.series(table.side[CALENDAR].values)):
+            # `steady` decides on the means at each time, as they would swallow any input.
+            roles = roles._replace(covariates=tuple(x for x in roles.covariates if x != roles.time))
+            prepared = prepared.changed(None, roles=roles)
+        series = timeline.series(table.side[TICKS].values)
         grouped = roles.subject is not None or bool(roles.covariates)
         prepared = straighten(prepared, Adjustment(table, roles) if grouped else None, series)
         prepared = note_wandering(prepared, self.lags)
@@ -163,8 +168,9 @@ class DynamicMethod(AutoMethod):
         unit = centre_and_spread(within, 0.0)[1]
         unit = np.where(unit > 0, unit, centre_and_spread(table.values)[1])
         scores = within / unit * ~prepared.marked("totals")
+        inputs = adjusted.marked("inputs")
         effects = learn_effects(
-            scores, timeline, self.lags, self.false_share, self.effort, self.n_jobs
+            scores, timeline, self.lags, inputs, self.false_share, self.effort, self.n_jobs
         )
         settings = {"false_share": self.false_share, "lags": self.lags}
 

@@ -14,8 +14,10 @@ from slice_miqp.methods.dynamic.effects import misfit
 from slice_miqp.methods.dynamic.regressions import centred
 from slice_miqp.prepare import Prepared
 from slice_miqp.prepare.context import FEWEST_UNITS, group_notes, remove_patterns, without_rounding
+from slice_miqp.prepare.cycles import find_cycles
+from slice_miqp.prepare.drift import find_drift
 from slice_miqp.prepare.groups import Adjustment, group_means
-from slice_miqp.prepare.prepared import FALSE_ALARM
+from slice_miqp.prepare.prepared import FALSE_ALARM, switch
 from slice_miqp.prepare.scores import (
     centre_and_spread,
     mean_square_bar,
@@ -32,10 +34,17 @@ _IDLE_GAIN = 1.3  # what a needless curve adds to twice the log-likelihood of a 
 _SLOW = 0.85  # the memory from which a column's own swings look like curves and cycles
 _LOST_MEMORY = 3.0  # what each curve that is fitted takes off a memory, over the rows
 _COURSE_ROUNDS = 4  # of the times' and the subjects' means in turn, for subjects who miss times
+# The share of a column that a pattern leaves if the time alone sets it. A column that is on or off
+# has edges that a pattern only comes close to.
+_EXACT, _STRAY = 1e-8, 0.1
+_INDIRECT = 2  # further rows, over which an input's effect is passed on through other columns
 
 
 def steady(prepared: Prepared, lags: int) -> Prepared:
-    """Free the rows of their context, of wandering, and of cycles and curved trends."""
+    """Free the rows of their context, of wandering, and of cycles and curved trends.
+
+    A pattern stays if measured inputs explain it, as their effects would go with it.
+    """
     roles, prepared = prepared.roles, as_changes(_adjusted(prepared))
     # Steps can be far from normal where the levels showed nothing, as at a split of a stock.
     changed = prepared.marked("changes") & (prepared.options.transform != "none")
@@ -43,16 +52,81 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
         prepared = prepared.with_normal_scores(wild, with_scores(prepared.table.values, wild))
     table, timeline = prepared.table, Timeline.of(prepared.table, roles.subject)
     series = timeline.series(table.side[CALENDAR].values)
-    if np.sum(~series.first) >= FEWEST_UNITS * len(np.unique(series.clock)):
-        return _without_course(prepared, timeline, series)  # whatever its shape
+    if shares_times(series):
+        return _without_course(prepared, timeline, series, lags)  # whatever its shape
     on_calendar = roles._replace(time=None if roles.time is None else CALENDAR)
     freed, values, spent = remove_patterns(
         prepared.changed(None, roles=on_calendar), table.values, series
     )
-    if spent and _is_pattern(table.values, values, spent, timeline, series, lags):
-        values = without_rounding(values, table.values)
-        prepared = freed.changed(None, values=values, spent=prepared.spent + spent, roles=roles)
-    return prepared
+    if not spent:
+        return prepared
+    shares = np.where(_two_valued(_measured(prepared)), _STRAY, _EXACT)
+    inputs = _leaves_nothing(table.values, values, shares)
+    if inputs.any():
+        new = np.zeros((len(values), np.sum(~inputs)))
+        new[series.order[~series.first]] = _news(table.values, inputs, series, lags)[0]
+        if not new.any() or not (find_cycles(new, series) or find_drift(new, series)):
+            return _with_inputs(prepared, inputs)
+    if not _is_pattern(table.values[:, ~inputs], values[:, ~inputs], spent, timeline, series, lags):
+        return _with_inputs(prepared, inputs)
+    values = without_rounding(values, table.values)
+    freed = freed.changed(None, values=values, spent=prepared.spent + spent, roles=roles)
+    # These notes end by advising `lags=0`, which only other methods take.
+    notes = (
+        Note(x.partition(f" {switch('lags', 0)}")[0], x.kind, x.columns, **x.figures)
+        for x in freed.notes
+    )
+    return _without_inputs(replace(freed, notes=tuple(notes)), inputs)
+
+
+def shares_times(series: Series) -> bool:
+    """Say whether enough subjects have a row at an average time to take a mean at each."""
+    return bool(np.sum(~series.first) >= FEWEST_UNITS * len(np.unique(series.clock)))
+
+
+def _measured(prepared: Prepared) -> Floats:
+    """Return the cells as they were before any context was taken off."""
+    assert prepared.measured is not None
+    return prepared.measured
+
+
+def _leaves_nothing(before: Floats, after: Floats, share: Floats | float) -> Bools:
+    """Mark the columns that the time alone sets, such as a weekend or everyone's weather."""
+    left = centre_and_spread(after, 0.0)[1]
+    return np.asarray(left < np.sqrt(share) * centre_and_spread(before, 0.0)[1])
+
+
+def _with_inputs(prepared: Prepared, inputs: Bools) -> Prepared:
+    text = (
+        f"The time alone sets {name_some(names := prepared.names(inputs))}: "
+        "such a column can have lagged effects on others, but they have none on it."
+    )
+    return prepared.changed(Note(text, "inputs", names)) if names else prepared
+
+
+def _without_inputs(freed: Prepared, inputs: Bools) -> Prepared:
+    text = (
+        f"That leaves nothing of {name_some(names := freed.names(inputs))}, whose effects cannot "
+        "be told from the rest of what was removed."
+    )
+    values = np.where(inputs, 0 * freed.table.values, freed.table.values)
+    return freed.changed(Note(text, "lost_inputs", names), values=values) if names else freed
+
+
+def _news(values: Floats, inputs: Bools, series: Series, lags: int) -> tuple[Floats, int]:
+    """Return what their last row, a line and the inputs leave of the other columns' later rows.
+
+    Also count the terms that all columns share. A line is fitted beside the effects anyway.
+    """
+    now, later = standardised(values)[series.order], np.flatnonzero(~series.first)
+    given = [now[:, inputs][series.back(lag)] for lag in range(lags + 1 + _INDIRECT)]
+    terms = standardised(np.column_stack([series.clock, *given])[later])
+    axes, sizes, _ = np.linalg.svd(terms, full_matrices=False)
+    axes = axes[:, sizes > _EXACT * sizes[0]]
+    after, before = (standardised(now[rows][:, ~inputs]) for rows in (later, later - 1))
+    after, before = (cells - axes @ (axes.T @ cells) for cells in (after, before))
+    slopes = np.vecdot(after.T, before.T) / np.vecdot(before.T, before.T).clip(1e-12)
+    return standardised(without_rounding(after - slopes * before, now[:, ~inputs])), axes.shape[1]
 
 
 def _is_pattern(
@@ -75,21 +149,20 @@ def _memory(now: Floats, series: Series) -> Floats:
     return np.asarray(np.vecdot(now[1:].T, before.T) / np.vecdot(before.T, before.T).clip(1e-12))
 
 
-def _without_course(prepared: Prepared, timeline: Timeline, series: Series) -> Prepared:
+def _without_course(prepared: Prepared, timeline: Timeline, series: Series, lags: int) -> Prepared:
     """Take off the mean at each time, if the many subjects who share the times move together."""
-    values, later = prepared.table.values, np.flatnonzero(~series.first)
+    values = prepared.table.values
     times, when = np.unique(series.times, return_inverse=True)
-    now, clock = standardised(values)[series.order], standardised(series.clock[later, None])
-    new = standardised(now[later] - _memory(now, series) * now[later - 1])
-    new -= clock @ (clock.T @ new) / len(later)  # a straight trend is fitted beside the effects
-    if not (new := new[:, new.any(axis=0)]).size:
-        return prepared
-    new, at = whitened(new), when[series.order][later]
-    counts = np.bincount(at)
-    degrees = max(int(np.count_nonzero(counts)) - 2, 1)
+    inputs = _leaves_nothing(values, centred(_measured(prepared), when), _EXACT)
+    new, terms = _news(values, inputs, series, lags)
+    counts = np.bincount(at := when[series.order][~series.first])
+    degrees = int(np.count_nonzero(counts)) - 1 - terms
+    if degrees < 1 or not (new := new[:, new.any(axis=0)]).size:
+        return _with_inputs(prepared, inputs)
+    new = whitened(new)
     shared = counts @ np.mean(group_means(new, at) ** 2, axis=1) / degrees
     if shared <= mean_square_bar(new, FALSE_ALARM, degrees):
-        return prepared
+        return _with_inputs(prepared, inputs)
     means = np.zeros((len(times), values.shape[1]))
     for _ in range(_COURSE_ROUNDS):
         means += group_means(centred(values - means[when], timeline.who), when)
@@ -98,10 +171,11 @@ def _without_course(prepared: Prepared, timeline: Timeline, series: Series) -> P
         "the mean at each time was removed."
     )
     row_map = partial(_less_course, times, means)
-    return prepared.changed(
+    freed = prepared.changed(
         Note(text, "course", times=len(times)), row_map, spent=prepared.spent + len(times) - 1,
         values=without_rounding(row_map(prepared.table)[0].values, values),
     )  # fmt: skip
+    return _without_inputs(freed, inputs)
 
 
 def _less_course(times: Floats, means: Floats, table: Table) -> tuple[Table, float]:
@@ -140,17 +214,19 @@ def note_wandering(prepared: Prepared, lags: int) -> Prepared:
         f"{name_some(names := prepared.names(columns))}. "
         "In every network they stand for their changes from one row to the next."
     )
-    both = prepared, prepared.changed(Note(text, "changes", names))
+    wandering = prepared.changed(Note(text, "changes", names))
     unit = centre_and_spread(prepared.table.values)[1]
 
     def priced(freed: Prepared) -> float:
         timeline = Timeline.of(freed.table, freed.roles.subject)
         return misfit(freed.table.values / unit, timeline, lags) + _LOST_MEMORY * freed.spent / rows
 
-    levels, changes = (priced(steady(version, lags)) for version in both)
-    levels = min(levels, priced(_adjusted(prepared)))  # a pattern may not be worth its price
+    # The levels are judged on the rows that have a change, with their pattern or without.
+    alike = prepared.take(np.isin(np.arange(len(timeline.who)), timeline.with_past(1)[0]))
+    levels = min(priced(steady(alike, lags)), priced(_adjusted(alike)))
+    changes = priced(steady(wandering, lags))
     # A change takes for granted the coefficient that a level has to pay for.
-    return both[bool(changes < levels + columns.mean() * np.log(rows) / rows)]
+    return wandering if changes < levels + columns.mean() * np.log(rows) / rows else prepared
 
 
 def _may_wander(values: Floats, timeline: Timeline) -> Bools:
@@ -168,7 +244,12 @@ def _may_wander(values: Floats, timeline: Timeline) -> Bools:
     slack = _SLACK * np.exp(-_STANDARD_ERRORS * np.sqrt(0.8 / (walks + 1)))
     if np.mean(roaming > slack * expected) > _NEARLY_ALL:  # the others then fell short by chance
         slack *= _SLACK
-    return np.asarray(roaming > max(slack * expected, _LEAST_ROAMING))
+    return np.asarray((roaming > max(slack * expected, _LEAST_ROAMING)) & ~_two_valued(values))
+
+
+def _two_valued(values: Floats) -> Bools:
+    between = (values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))
+    return np.asarray(~between.any(axis=0))
 
 
 def as_changes(prepared: Prepared) -> Prepared:

@@ -40,6 +40,7 @@ class Candidates(NamedTuple):
 def search_columns(
     data: Regressions,
     fit: Fitted,
+    possible: Bools,
     chosen: Bools,
     worth: Floats,
     targets: Ints,
@@ -51,12 +52,13 @@ def search_columns(
     rows = (data.freedom * worth).astype(int) - len(data.hidden)
     if len(every) <= _ALL_SOURCES * effort + 1:
         for j in targets.tolist():
-            moments = data.moments(j, every, fit.bias[:, j])
-            found[j] = search_past(moments, rows[j], effort, n_jobs)._replace(sources=every)
+            moments = data.moments(j, listed := np.flatnonzero(possible[:, j]), fit.bias[:, j])
+            found[j] = search_past(moments, rows[j], effort, n_jobs)._replace(sources=listed)
         return found
     pulls = fit.residuals[targets] @ data.past.T - fit.bias.T[targets]
     for j, pull in zip(targets.tolist(), pulls, strict=True):
         listed = _shortlist(data, fit, j, np.flatnonzero(chosen[:, j]), pull, effort)
+        listed = listed[possible[listed, j]]
         own = search_past(data.moments(j, listed, fit.bias[:, j]), rows[j], effort, 1, len(every))
         found[j] = own._replace(sources=listed, proved_size=0, shortlisted=True)
     return found
