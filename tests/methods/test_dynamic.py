@@ -517,3 +517,14 @@ def test_a_pattern_beyond_an_input_is_removed_with_it(subjects, length):
     assert not crossed(graph)
     assert find_note(graph.notes, "lost_inputs").columns == ("input",)
     assert not any("lags=0" in note for note in graph.notes)
+
+
+@pytest.mark.parametrize("market", [0.0, 1.0])
+@pytest.mark.parametrize("scattered", [False, True])
+@pytest.mark.parametrize("cells", [3, 10, 50, 200])
+def test_a_column_of_few_cells_leaves_the_other_effects_alone(market, scattered, cells):
+    rows = disturbed(truth := diary(200, 40, 50, 12), 200, market=market)
+    places = np.random.default_rng(cells).permutation(len(rows)) if scattered else rows.index
+    graph = sm.dynamic_graph(rows.assign(few=rows.x0.where(places < cells)), **ROLES)
+    assert np.sum((graph.temporal.adjacency[:12, :12] != 0) != (truth.effects != 0)) <= 1
+    assert "inputs" not in kinds_of(graph)

@@ -139,9 +139,10 @@ def tune_hidden(data: Regressions, chosen: Bools, fit: Fitted, components: Float
 
 
 def _shock_sizes(data: Regressions, fit: Fitted) -> Floats:
-    """Return variances to weigh the columns by, so that none that is foretold exactly rules."""
+    """Return variances to weigh the columns by, so that no exact or rare one rules."""
     least = _LEAST_NEW * data.squares / data.freedom.clip(1)
-    return np.where(least > 0, fit.process.shocks.diagonal().clip(least), np.inf)
+    rarity = data.freedom.max() / data.freedom.clip(1)
+    return np.where(least > 0, fit.process.shocks.diagonal().clip(least) * rarity, np.inf)
 
 
 def doubts(data: Regressions, chosen: Bools, fit: Fitted) -> tuple[Floats, float]:

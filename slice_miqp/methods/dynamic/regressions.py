@@ -18,6 +18,7 @@ from slice_miqp.prepare.groups import group_means
 
 _REFITS, _SETTLED = 200, 5e-5  # of the coefficients and their bias in turn; a column's last change
 _FILLING_ROUNDS, _FILLING_RIDGE = 10, 0.02
+_RARE = 0.25  # of the rows; a source with fewer cells would be filled into a blend of the others
 _RANK = 1e-12  # of the largest eigenvalue; flatter directions are rounding
 _ROUNDING = 1e-12
 _FEWEST_CELLS = 8
@@ -70,7 +71,9 @@ class Regressions:
         empty = seen.sum(axis=0) < min(_FEWEST_CELLS, len(seen) / 2)
         seen[:, empty], now = True, np.where(empty, 0.0, now)
         self._who, self._starts = who, np.flatnonzero(np.diff(who, prepend=-1))
-        self.past = _by_column(_filled(centred(past, who), who))
+        shares = np.mean(~np.isnan(past), axis=0)
+        self._present = np.where(shares < _RARE, shares, 1.0)  # the rows that a source is biased in
+        self.past = _by_column(_filled(centred(past, who), who, shares >= _RARE))
         self.now = _by_column(centred(now, who))
         self.gram, self.products = self.past @ self.past.T, self.past @ self.now.T
         self.squares, self.weights = np.vecdot(self.now, self.now), np.empty((len(self.past), 0))
@@ -111,8 +114,8 @@ class Regressions:
             return self.gram[sources[:, None], sources]
         cells = self.past[sources] * self._seen[target]
         sums = np.add.reduceat(cells, self._starts, axis=1)
-        gram = (raw := cells @ cells.T) - sums / self._counts[target].clip(1) @ sums.T
-        varies = gram.diagonal() > _RANK * raw.diagonal()
+        gram = cells @ cells.T - sums / self._counts[target].clip(1) @ sums.T
+        varies = gram.diagonal() > _RANK * self.gram.diagonal()[sources]
         return np.asarray(gram * np.outer(varies, varies))
 
     def moments(self, target: int, sources: Ints, bias: Floats) -> Moments:
@@ -177,6 +180,7 @@ class Regressions:
             responses = zip(self.overlaps[1:, some], process.responses(shock), strict=False)
             bias[: q - 1, some] = -sum(overlap * response for overlap, response in responses)
         bias[np.diag_indices(p)] -= self.overlaps[1] * noise
+        bias[:q] *= self._present[:, None]
         bias[q:] = self.weights.T @ bias[:q]
         return bias
 
@@ -210,14 +214,18 @@ def _roots(gram: Floats) -> tuple[Floats, Floats]:
     return axes * lengths * unit, axes / lengths * scale
 
 
-def _filled(past: Floats, who: Ints) -> Floats:
-    """Give each missing source its regression on the row's others, which biases no effect."""
+def _filled(past: Floats, who: Ints, often: Bools) -> Floats:
+    """Give each missing source its regression on the row's others, which biases no effect.
+
+    One that is not seen `often` is given its mean instead.
+    """
     if not (gaps := np.isnan(past)).any():
         return past
     filled = _by_column(past).T
     unit = np.sqrt(np.sum(filled**2, axis=0) / np.sum(~gaps, axis=0).clip(1)).clip(1e-300)
     filled, seen = np.ascontiguousarray(filled / unit), ~gaps * 1.0
-    sizes, axes = np.linalg.eigh(filled.T @ filled / (seen.T @ seen).clip(1))
+    together = filled.T @ filled / (seen.T @ seen).clip(1) * np.outer(often, often)
+    sizes, axes = np.linalg.eigh(together + np.diag(~often))
     # With few rows for each source, the flat directions are mostly chance.
     precision = axes / sizes.clip(max(_FILLING_RIDGE, len(sizes) / len(past))) @ axes.T
     for _ in range(_FILLING_ROUNDS):

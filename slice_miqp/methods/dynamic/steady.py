@@ -63,7 +63,7 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
     shares = np.where(_two_valued(_measured(prepared)), _STRAY, _EXACT)
     inputs = _leaves_nothing(table.values, values, shares)
     if inputs.any():
-        new = np.zeros((len(values), np.sum(~inputs)))
+        new = np.zeros((len(values), int(np.sum(~inputs))))
         new[series.order[~series.first]] = _news(table.values, inputs, series, lags)[0]
         if not new.any() or not (find_cycles(new, series) or find_drift(new, series)):
             return _with_inputs(prepared, inputs)
@@ -154,6 +154,8 @@ def _without_course(prepared: Prepared, timeline: Timeline, series: Series, lags
     values = prepared.table.values
     times, when = np.unique(series.times, return_inverse=True)
     inputs = _leaves_nothing(values, centred(_measured(prepared), when), _EXACT)
+    seen = group_means(~np.isnan(values) * 1.0, when) * np.bincount(when)[:, None]
+    inputs &= seen.sum(axis=0) >= 2 * np.count_nonzero(seen, axis=0)  # a lone cell is its own mean
     new, terms = _news(values, inputs, series, lags)
     counts = np.bincount(at := when[series.order][~series.first])
     degrees = int(np.count_nonzero(counts)) - 1 - terms
