@@ -50,7 +50,8 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
     changed = prepared.marked("changes") & (prepared.options.transform != "none")
     if changed.any() and (wild := changed & prepared.non_normal).any():
         prepared = prepared.with_normal_scores(wild, with_scores(prepared.table.values, wild))
-    table, timeline = prepared.table, Timeline.of(prepared.table, roles.subject)
+    timeline = Timeline.of(prepared.table, roles.subject)
+    table = (prepared := _without_counters(prepared, timeline)).table
     series = timeline.series(table.side[CALENDAR].values)
     if shares_times(series):
         return _without_course(prepared, timeline, series, lags)  # whatever its shape
@@ -77,6 +78,14 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
         for x in freed.notes
     )
     return _without_inputs(replace(freed, notes=tuple(notes)), inputs)
+
+
+def _without_counters(prepared: Prepared, timeline: Timeline) -> Prepared:
+    """Flatten the columns that only count the time, for which the straight trend stands."""
+    table = prepared.table
+    clock = standardised(centred(table.side[CALENDAR].values[:, None], timeline.who))[:, 0]
+    counters = np.abs(clock @ standardised(table.values)) > (1 - _EXACT) * len(clock)
+    return prepared.changed(None, values=table.values * ~counters) if counters.any() else prepared
 
 
 def shares_times(series: Series) -> bool:
