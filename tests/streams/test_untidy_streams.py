@@ -107,6 +107,12 @@ def test_flags_that_begin_to_fire_together_are_found(seed):
     assert [change.pair for change in ChangeTracker().update(rows)] == [(2, 7)]
 
 
+def test_loud_days_and_quiet_nights_seldom_raise_an_alarm():
+    size = np.where(np.arange(1200) // 12 % 2, 8, 1)[:, None]
+    streams = (CHAIN.sample(1200, seed) * size for seed in range(30))
+    assert sum(bool(ChangeTracker().update(rows)) for rows in streams) <= 2
+
+
 @pytest.mark.parametrize(("power", "most"), [(1, 0.005), (2, 0.01), (3, 0.1)])
 def test_the_quiet_runs_of_heavy_tails_are_seldom_taken_for_a_collapse(power, most):
     rows, tracker = CHAIN.sample(ROWS, 0), ChangeTracker()

@@ -110,6 +110,7 @@ class Baseline:
             np.full(p, np.nan),
             np.zeros((p, JUMP_FIELDS)),
             np.zeros(p),
+            np.full(p, np.nan),
         )
         by_slot = (p, neighbours.shape[1])
         return cls(

@@ -36,7 +36,7 @@ _PIECE = 2**29  # pair updates between looks at Ctrl-C
 _POSITIONS = ("_history", "_epoch", "_watched_from", "_due")
 # The format version that brought each array. An older filter goes on without that knowledge.
 _SINCE = {"filter_steady": 3, "filter_holds": 3, "filter_last": 3, "filter_jumps": 4}
-_SINCE["filter_last_shock"] = 5
+_SINCE |= {"filter_last_shock": 5, "filter_moved": 5}
 Names = Sequence[str | None]
 
 

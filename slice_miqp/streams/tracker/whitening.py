@@ -35,6 +35,7 @@ _QUIET_GAIN, _QUIET_COST, _CLIPPED_GAIN = math.log(5), (5**2 - 1) / math.pi, 3.5
 # to row. So a squared step costs as for a fall to a seventh; at more, real falls are found late.
 _STEP_COST = 7**2 / (2 * math.pi)
 _SETTLING = 20  # rows after a jump that only serve to find the new level and size
+_SAME_LEVEL = 0.7  # of the size: 2.5 standard errors of a level that was found in so few rows
 _RISE, _FALL, _RESIDUAL_RISE, _RESIDUAL_FALL, _RESIZED, _RESIDUAL_SIZE, _AGE, JUMP_FIELDS = range(8)
 Regressions = tuple[Ints, Floats, Floats]  # a baseline's neighbours, coef and scale
 _UNWATCHED = np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0))
@@ -59,6 +60,7 @@ class Whitener:
     jumps : array of shape (p, JUMP_FIELDS): the sums of the tests for a jump in level, the running
         size of the column's residuals less 1, and the rows since its last jump, if any, from 1.
     last_shock : each column's latest shock that those tests have seen.
+    moved : how far each level has moved since a jump in size; NaN after any other jump.
     """
 
     lags: Ints
@@ -72,6 +74,7 @@ class Whitener:
     last: Floats
     jumps: Floats
     last_shock: Floats
+    moved: Floats
 
     @classmethod
     def fit(cls, rows: Floats, lags: tuple[int, ...] | None) -> Self:
@@ -107,6 +110,7 @@ class Whitener:
         return cls(
             chosen, coef[:, :, 0].copy(), mean, np.zeros((p, longest)), np.zeros(p), size,
             ties > _TIED, holds, np.full(p, np.nan), np.zeros((p, JUMP_FIELDS)), np.zeros(p),
+            np.full(p, np.nan),
         )  # fmt: skip
 
     def start(self, rows: Floats, *how: Any) -> Floats:
@@ -124,8 +128,8 @@ class Whitener:
         shocks = np.empty(rows.shape)
         _filter(
             rows, self.lags, self.coef, self.mean, self.past, self.level, self.size,
-            self.steady, self.holds, self.last, self.jumps, self.last_shock, regressions, resize,
-            shocks,
+            self.steady, self.holds, self.last, self.jumps, self.last_shock, self.moved,
+            regressions, resize, shocks,
         )  # fmt: skip
         return shocks
 
@@ -195,7 +199,11 @@ def _has_jumped(jumps: Floats, j: int, rise: int, value: float) -> bool:
 
 
 @kernel(forceinline=True)
-def _start_afresh(jumps: Floats, j: int) -> None:
+def _start_afresh(jumps: Floats, moved: Floats, j: int, in_size: bool) -> None:
+    if not in_size:
+        moved[j] = np.nan
+    elif not 0 < jumps[j, _AGE] <= _SETTLING:
+        moved[j] = 0.0
     for field in range(_RESIDUAL_SIZE):
         jumps[j, field] = 0.0
     jumps[j, _AGE] = 1
@@ -209,6 +217,7 @@ def _look_for_jumps(
     steady: Bools,
     jumps: Floats,
     last_shock: Floats,
+    moved: Floats,
 ) -> None:
     """Start a column's level and size afresh where it has jumped, and hide those that settle.
 
@@ -232,16 +241,17 @@ def _look_for_jumps(
         quiet = _QUIET_GAIN - max(_QUIET_COST * shocks[t, j] ** 2, _STEP_COST * step**2)
         gain = _CLIPPED_GAIN if abs(shocks[t, j]) >= _LARGEST_SHOCK else quiet
         jumps[j, _RESIZED] = max(jumps[j, _RESIZED] + gain, 0.0)
-        jumped = _has_jumped(jumps, j, _RISE, shocks[t, j]) or jumps[j, _RESIZED] > _JUMP_BAR
+        jumped = _has_jumped(jumps, j, _RISE, shocks[t, j])
+        resized = jumps[j, _RESIZED] > _JUMP_BAR
         if not np.isnan(residual):
             jumped |= _has_jumped(jumps, j, _RESIDUAL_RISE, residual)
             growth = _VOLATILITY_RATE * (min(abs(residual), _LARGEST_SHOCK) - 1)
             jumps[j, _RESIDUAL_SIZE] = max((1 + jumps[j, _RESIDUAL_SIZE]) * (1 + growth), 0.1) - 1
-        if jumped:
-            _start_afresh(jumps, j)
+        if jumped or resized:
+            _start_afresh(jumps, moved, j, not jumped)
             for k in range(neighbours.shape[1]):
                 if neighbours[j, k] >= 0 and not steady[neighbours[j, k]]:
-                    _start_afresh(jumps, neighbours[j, k])
+                    _start_afresh(jumps, moved, neighbours[j, k], not jumped)
     for j in range(len(neighbours)):
         if 0 < jumps[j, _AGE] <= _SETTLING:
             shocks[t, j] = np.nan
@@ -261,6 +271,7 @@ def _filter(
     last: Floats,
     jumps: Floats,
     last_shock: Floats,
+    moved: Floats,
     regressions: Regressions,
     resize: bool,
     shocks: Floats,
@@ -298,9 +309,14 @@ def _filter(
                 shock = error if age <= _SETTLING else shock
                 jumps[j, _AGE] += 1
             level[j] += level_rate * shock * size[j]
+            if 0 < age <= _SETTLING:
+                moved[j] += level_rate * shock * size[j]
             if resize:
                 size[j] = max(size[j] * (1 + size_rate * (abs(shock) - 1)), 1e-100)
-        _look_for_jumps(shocks, t, regressions, steady, jumps, last_shock)
+            # The old level rests on more rows. A new one from loud rows would swamp quiet ones.
+            if age == _SETTLING and abs(moved[j]) < _SAME_LEVEL * size[j]:
+                level[j], jumps[j, _AGE] = level[j] - moved[j], 1 / _LEVEL_RATE
+        _look_for_jumps(shocks, t, regressions, steady, jumps, last_shock, moved)
     for j in range(p):
         for k in range(longest):
             past[j, k] = line[len(rows) + k, j]
