@@ -1,4 +1,4 @@
-"""Whether edges last on gene data, and probabilities hold on models of real data."""
+"""Whether edges last on gene data, and probabilities hold on small tables and on fitted models."""
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,14 @@ LEFT_OUT = range(5, 71, 10)
 EFFORTS = (0.01, 4)
 BINS, FEWEST_EDGES = (0.6, 0.8, 0.9, 0.97, 0.995), 100
 FIRST_SEED = 101
+SMALL, SMALL_DRAWS = ((12, 60), (12, 100), (20, 100), (20, 200), (60, 100)), 200  # columns, rows
 
 
 def main() -> None:
     arguments = harness.parser(__doc__).parse_args()
+    table = [small_graphs(p, n) for p, n in SMALL[: 1 if arguments.quick else None]]
+    footer = f"Means over {SMALL_DRAWS} graphs a row. {COMMAND}."
+    harness.report("auto-small", table, arguments.publish, footer)
     paths = [harness.public_data(f"{x}.csv") for x in ("riboflavin", "stock_logreturns", "bfi")]
     if not all(paths):
         return
@@ -36,6 +40,20 @@ def main() -> None:
     )
     table = [calibration(name, rows) for name, rows in tables.items()]
     harness.report("auto-calibration", table, arguments.publish, footer)
+
+
+def small_graphs(p: int, n: int) -> dict:
+    counts = []
+    for seed in range(FIRST_SEED, FIRST_SEED + SMALL_DRAWS):
+        rng = np.random.default_rng(seed)
+        model = sm.models.random_regular(p, 3, (0.2, 0.3), rng)
+        graph = auto_graph(model.sample(n, rng), n_jobs=1)
+        false = ~model.graph.adjacency[*graph.pairs.T]
+        stated = 1 - graph.edge_data["probability"]
+        counts.append([len(false), stated.sum(), false.sum(), false.sum() / max(len(false), 1)])
+    names = "Edges found", "False, as stated", "False, in fact", "False share"
+    row = {"Columns": p, "Rows": n, "True edges": len(model.graph.pairs)}
+    return row | dict(zip(names, np.mean(counts, axis=0).tolist(), strict=True))
 
 
 def survival(name: str, rows: pd.DataFrame) -> dict:

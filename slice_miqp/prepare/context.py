@@ -249,8 +249,9 @@ def group_notes(prepared: Prepared, adjustment: Adjustment) -> list[Note]:
     if subject is not None:
         count = int(level_codes(prepared.table.side[subject].values).max()) + 1
         text = (
-            f"The rows repeat within {count:,} subjects ({subject!r}), so each subject's means "
-            "were removed: an edge joins columns that vary together within a subject. "
+            f"The rows repeat within {count:,} subject{'s' * (count > 1)} ({subject!r}), so each "
+            "subject's means were removed: an edge joins columns that vary together within a "
+            "subject. "
             f"{switch('subject', None)} keeps them."
         )
         note = Note(text, "subject", [subject], subjects=count)

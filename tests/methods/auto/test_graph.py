@@ -187,3 +187,16 @@ def test_few_columns_are_searched_among_many_constant_ones():
     rows = np.ones((500, 20))
     rows[:, :5] = models.chain(5).sample(500, random_state=0)
     assert auto_graph(rows).edges == [(0, 1), (1, 2), (2, 3), (3, 4)]
+
+
+def test_small_tables_with_weak_edges_stay_near_the_false_share():
+    shares, found = [], 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        model = models.random_regular(20, 3, (0.2, 0.3), rng)
+        graph = auto_graph(model.sample(100, rng))
+        true = model.graph.adjacency[*graph.pairs.T]
+        shares.append(np.sum(~true) / max(len(true), 1))
+        found += true.sum()
+    assert np.mean(shares) < 0.08
+    assert found > 100 * 30 / 2
