@@ -25,10 +25,10 @@ _RIDGE = np.diag([1e-3, *[0.2] * 4])  # on the constant and the slopes of the pr
 _PLAIN_SPREAD = 0.2  # the variance of an edge's partial correlation in the plain model
 _MIXTURE_PSEUDOCOUNT = 0.1
 _EXTRA_NON_EDGES = 5.0  # a few pairs cannot tell a faint edge from none; this leans to none
-# An edge helps to fit the model that then judges it, which made small graphs too sure. Leaving it
-# out takes about this much, over the edges and those that the ridge is worth, off its log-odds if
-# it was unexpected: 13 parameters, counted twice since edges are only half observed.
-_LEVERAGE, _PRIOR_EDGES = 26.0, 10
+# An edge helps to fit the model that then judges it, which makes small graphs too sure. If it was
+# unexpected, leaving it out takes about the parameters, over the edges and those that the ridge is
+# worth, off its log-odds. They count twice, since edges are only half observed.
+_PARAMETERS, _PRIOR_EDGES = 13, 10
 _FIRST_STEPS, _LATER_STEPS = 15, 2
 
 
@@ -78,7 +78,8 @@ class EdgePrior:
         along, by_bin = self._agreement[:, None], _BIN_RATIOS @ self._mixture
         densities = np.log(along * by_bin + (1 - along) * by_bin[::-1]) - _GRID**2 / 2
         log_odds = (features @ self._slopes)[kind_of]
-        own_part = _LEVERAGE / (np.sum(likely & ~network.required) + _PRIOR_EDGES)
+        n_edges = int(np.sum(likely & ~network.required))  # each can fit one parameter at most
+        own_part = 2 * min(_PARAMETERS, n_edges) / (n_edges + _PRIOR_EDGES)
         log_odds[likely] -= own_part / (1 + np.exp(log_odds[likely]))
         by_pair = log_odds, sign, predictor[kind_of]
         prior, signs, table = map(network.by_slot, by_pair)

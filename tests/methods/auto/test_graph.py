@@ -200,3 +200,17 @@ def test_small_tables_with_weak_edges_stay_near_the_false_share():
         found += true.sum()
     assert np.mean(shares) < 0.08
     assert found > 100 * 30 / 2
+
+
+@pytest.mark.parametrize(("p", "n"), [(11, 60), (20, 100)])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_clear_edge_is_kept_in_a_graph_of_few(p, n, count):
+    r, kept = np.tanh(4.6 / np.sqrt(n - 3)), 0  # chance gives that z to one pair in 200,000
+    edges = [(0, 1), (2, 3)][:count]
+    for seed in range(10):
+        rows = np.random.default_rng(seed).normal(size=(n, p))
+        rows[:, :4] = np.linalg.qr(rows[:, :4] - rows[:, :4].mean(axis=0))[0]
+        for i, j in edges:
+            rows[:, j] = r * rows[:, i] + np.sqrt(1 - r**2) * rows[:, j]
+        kept += set(edges) <= set(auto_graph(rows).edges)
+    assert kept >= 9
