@@ -93,6 +93,7 @@ _PREPARATION = {
     "blurred": "Where a variable was measured more coarsely in one group, Gaussian noise was added "
     "in the others to equalise its reliability ({variables}).",
     "drawn_cells": "Missing values ({cells:,}) were drawn once from the pooled model.",
+    "copied_columns": "Variables that nearly duplicated another were left out ({names}).",
     "constant_columns": "Variables that did not vary in every group were left out ({names}).",
     "paired": "The samples were paired ({matched:,} subjects), and permuted within subjects.",
     "permuted_units": "As the rows were dependent, whole subjects or blocks were permuted.",

@@ -15,18 +15,19 @@ from slice_miqp.core.errors import InputError
 from slice_miqp.core.moments import Moments
 from slice_miqp.core.notes import Note, find_note
 from slice_miqp.core.table import Table, as_observations
-from slice_miqp.core.types import Ints, Label
+from slice_miqp.core.types import Bools, Floats, Ints, Label
 from slice_miqp.gaussian.model import gaussian_rows
 from slice_miqp.prepare import STEPS, Preparation, Prepared, prepare
 from slice_miqp.prepare.groups import level_codes
 from slice_miqp.prepare.prepared import switch
 from slice_miqp.prepare.runs import RUNS
-from slice_miqp.prepare.scores import normal_scores
+from slice_miqp.prepare.scores import normal_scores, standardised
 from slice_miqp.prepare.series import order_rows
 from slice_miqp.prepare.weights import weigh_rows
 
 FEWEST_ROWS = 5
 UNNAMED = ("first", "second")
+_COPY = 0.995  # a correlation; below it, what parts two columns outweighs the error of their means
 # Weights from a group's own rows would pull them towards its own graph, so the pool is weighed.
 _OWN_STEPS = STEPS[: STEPS.index(weigh_rows)]
 
@@ -74,8 +75,12 @@ def pool(
         return np.array([label in named for label in labels])
 
     varies, usable = usable, usable & ~marked("totals")
+    copies = np.zeros_like(usable)
+    copies[usable] = _copies_with_gaps([rows[:, usable] for rows in groups])
+    usable &= ~copies
     if usable.sum() < 2:
-        raise InputError(f"at least 2 columns must vary in {everywhere}; got {usable.sum()}")
+        where = everywhere + ", not counting totals and copies" * bool(varies.sum() > 1)
+        raise InputError(f"at least 2 columns must vary in {where}; got {usable.sum()}")
     groups = [rows[:, usable] for rows in groups]
     skewed = marked("normal_scores")[usable]
     for rows in groups:
@@ -99,6 +104,12 @@ def pool(
     if constant := [labels[j] for j in np.flatnonzero(~varies)]:
         text = f"Columns that do not vary in {everywhere} are not compared: {name_some(constant)}."
         notes.append(Note(text, "constant_columns", constant))
+    if repeated := [labels[j] for j in np.flatnonzero(copies)]:
+        text = (
+            "These columns all but copy an earlier one, with other cells missing, and are not "
+            f"compared: {name_some(repeated)}."
+        )
+        notes.append(Note(text, "copied_columns", repeated))
     if scored := [labels[j] for j in columns[skewed]]:
         text = f"Columns replaced by their normal scores within each group: {name_some(scored)}."
         notes.append(Note(text, "normal_scores", scored))
@@ -116,6 +127,25 @@ def pool(
     worth = 1 - sum(group.spent for group in prepared) / len(pooled)
     notes += (*pairing, *moved)
     return Pooled(Table(pooled, labels), sizes, columns, worth, units, strata, tuple(notes))
+
+
+def _copies_with_gaps(groups: list[Floats]) -> Bools:
+    """Mark columns that copy an earlier one in every group, but do not share its gaps.
+
+    Each is standardised on its own cells, and that error would pass for a difference.
+    """
+    if not any(np.isnan(rows).any() for rows in groups):
+        return np.zeros(groups[0].shape[1], bool)
+    alike, apart = np.array(True), np.array(False)
+    for rows in groups:
+        cells, seen = standardised(rows), 1.0 * ~np.isnan(rows)
+        shared, sums = seen.T @ seen, cells.T @ seen
+        means = sums / shared.clip(1)
+        squares, products = cells.T**2 @ seen - sums * means, cells.T @ cells - sums * means.T
+        close = products**2 > _COPY**2 * np.maximum(squares * squares.T, 1.0)
+        alike = alike & close & (shared >= 2 * FEWEST_ROWS)
+        apart = apart | (shared < shared.diagonal())
+    return np.asarray(np.triu(alike & (apart | apart.T), 1).any(axis=0))
 
 
 def title(name: Label) -> str:

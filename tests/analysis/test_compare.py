@@ -258,6 +258,18 @@ def test_equalising_makes_no_differences_of_its_own(case):
     assert sum(x.strength_p_value <= 0.05 for x in found) <= 3
 
 
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("shape", [np.positive, np.exp, np.round])
+def test_a_copy_with_gaps_of_its_own_is_no_difference(noise, shape):
+    rng = np.random.default_rng(0)
+    first, second = (
+        shape(np.column_stack([rows, rows[:, 0] + noise * rng.normal(size=400)]))
+        for rows in (CHAIN.sample(400, 0), changed_chain(-0.3).sample(400, 1))
+    )
+    first[rng.random(first.shape) < 0.1] = np.nan
+    assert compare_groups(first, second, n_permutations=199, n_jobs=1).edges == [(3, 4)]
+
+
 def test_a_real_difference_shows_through_a_floor():
     second = rated(changed_chain(0.0), 1, -1.2)
     second[::30, 2] = np.nan
