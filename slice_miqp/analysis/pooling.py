@@ -21,7 +21,7 @@ from slice_miqp.prepare import STEPS, Preparation, Prepared, prepare
 from slice_miqp.prepare.groups import level_codes
 from slice_miqp.prepare.prepared import switch
 from slice_miqp.prepare.runs import RUNS
-from slice_miqp.prepare.scores import normal_scores, standardised
+from slice_miqp.prepare.scores import normal_scores, standardised, with_scores
 from slice_miqp.prepare.series import order_rows
 from slice_miqp.prepare.weights import weigh_rows
 
@@ -106,7 +106,7 @@ def pool(
         notes.append(Note(text, "constant_columns", constant))
     if repeated := [labels[j] for j in np.flatnonzero(copies)]:
         text = (
-            "These columns all but copy an earlier one, with other cells missing, and are not "
+            "These columns all but copy another, with other cells missing, and are not "
             f"compared: {name_some(repeated)}."
         )
         notes.append(Note(text, "copied_columns", repeated))
@@ -130,22 +130,31 @@ def pool(
 
 
 def _copies_with_gaps(groups: list[Floats]) -> Bools:
-    """Mark columns that copy an earlier one in every group, but do not share its gaps.
+    """Mark columns that copy another in every group, but have more gaps than it, or other ones.
 
     Each is standardised on its own cells, and that error would pass for a difference.
     """
     if not any(np.isnan(rows).any() for rows in groups):
         return np.zeros(groups[0].shape[1], bool)
-    alike, apart = np.array(True), np.array(False)
+    alike, together = np.array(True), np.zeros(1)
     for rows in groups:
-        cells, seen = standardised(rows), 1.0 * ~np.isnan(rows)
-        shared, sums = seen.T @ seen, cells.T @ seen
-        means = sums / shared.clip(1)
-        squares, products = cells.T**2 @ seen - sums * means, cells.T @ cells - sums * means.T
-        close = products**2 > _COPY**2 * np.maximum(squares * squares.T, 1.0)
-        alike = alike & close & (shared >= 2 * FEWEST_ROWS)
-        apart = apart | (shared < shared.diagonal())
-    return np.asarray(np.triu(alike & (apart | apart.T), 1).any(axis=0))
+        seen = 1.0 * ~np.isnan(rows)
+        shared, scores = seen.T @ seen, with_scores(rows, np.ones(rows.shape[1], bool))
+        close = _close_pairs(rows, seen, shared) | _close_pairs(scores, seen, shared)
+        alike, together = alike & (close | (shared < FEWEST_ROWS)), together + shared
+    counts = together.diagonal()
+    alike &= (together >= 2 * FEWEST_ROWS) & (together < np.maximum.outer(counts, counts))
+    rank = np.argsort(-counts, kind="stable").argsort()
+    return np.asarray((alike & (rank[:, None] < rank)).any(axis=0))
+
+
+def _close_pairs(rows: Floats, seen: Floats, shared: Floats) -> Bools:
+    """Mark the pairs that correlate as copies do, in the rows that hold both."""
+    cells = standardised(rows)
+    sums = cells.T @ seen
+    means = sums / shared.clip(1)
+    squares, products = cells.T**2 @ seen - sums * means, cells.T @ cells - sums * means.T
+    return np.asarray(products**2 > _COPY**2 * np.maximum(squares * squares.T, 1.0))
 
 
 def title(name: Label) -> str:

@@ -270,6 +270,16 @@ def test_a_copy_with_gaps_of_its_own_is_no_difference(noise, shape):
     assert compare_groups(first, second, n_permutations=199, n_jobs=1).edges == [(3, 4)]
 
 
+@pytest.mark.parametrize("shape", [np.negative, np.exp])
+@pytest.mark.parametrize("smallest", [6, 200])
+def test_the_copy_with_more_gaps_is_the_one_left_out(shape, smallest):
+    groups = [CHAIN.sample(n, seed) for seed, n in enumerate([200, 200, smallest])]
+    groups = [np.column_stack([shape(rows[:, 2]), rows]) for rows in groups]
+    groups[0][::5, 0] = np.nan
+    result = compare_groups(groups, n_permutations=39, n_jobs=1)
+    assert [note.columns for note in result.notes if note.kind == "copied_columns"] == [(0,)]
+
+
 def test_a_real_difference_shows_through_a_floor():
     second = rated(changed_chain(0.0), 1, -1.2)
     second[::30, 2] = np.nan
