@@ -68,7 +68,7 @@ def remove_context(prepared: Prepared) -> Prepared:
             prepared = prepared.changed(group_note)
         prepared = prepared.changed(None, adjustment)
     if series is not None:
-        prepared, values, patterns = remove_patterns(prepared, values, series)
+        prepared, values, patterns = remove_patterns(prepared, values, series, optional=True)
         values, spent = without_rounding(values, measured), spent + patterns
         lag_filter = LagFilter(values, series, roles, None if is_auto(lags) else lags)
         values = lag_filter.apply(values, series)
@@ -91,18 +91,21 @@ def remove_context(prepared: Prepared) -> Prepared:
 
 
 def remove_patterns(
-    prepared: Prepared, values: Floats, series: Series
+    prepared: Prepared, values: Floats, series: Series, *, optional: bool
 ) -> tuple[Prepared, Floats, int]:
-    """Take out cycles, curved trends and jumps; also return the degrees of freedom spent."""
+    """Take out cycles, curved trends and jumps; also return the degrees of freedom spent.
+
+    If the method lets `lags=0` turn that off, it is `optional`, and the notes say so.
+    """
     spent = 0
     if found := find_cycles(standardised(values), series):
         cycles = Cycles(found, prepared.roles)
         values, spent = cycles.fit(values, series), cycles.spent
-        prepared = prepared.changed(_cycles_note(found, series), cycles)
+        prepared = prepared.changed(_cycles_note(found, series, optional), cycles)
     if drift := find_drift(standardised(without_rounding(values, prepared.table.values)), series):
         values, spent = drift.removed(values, series), spent + drift.spent
         to_level = partial(map_drift, prepared.roles, centre_and_spread(values)[0])
-        prepared = prepared.changed(_drift_note(drift), to_level)
+        prepared = prepared.changed(_drift_note(drift, optional), to_level)
     return prepared, values, spent
 
 
@@ -251,8 +254,7 @@ def group_notes(prepared: Prepared, adjustment: Adjustment) -> list[Note]:
         text = (
             f"The rows repeat within {count:,} subject{'s' * (count > 1)} ({subject!r}), so each "
             "subject's means were removed: an edge joins columns that vary together within a "
-            "subject. "
-            f"{switch('subject', None)} keeps them."
+            f"subject. {switch('subject', None)} keeps them."
         )
         note = Note(text, "subject", [subject], subjects=count)
         if subject == RUNS and any(isinstance(step, Clusters) for step in prepared.maps):
@@ -279,19 +281,20 @@ def group_notes(prepared: Prepared, adjustment: Adjustment) -> list[Note]:
     return notes
 
 
-def _cycles_note(frequencies: list[float], series: Series) -> Note:
+def _cycles_note(frequencies: list[float], series: Series, optional: bool) -> Note:
     step = np.diff(series.clock, prepend=np.nan)[~series.first & ~series.after_gap].mean()
     periods = [float(f"{1 / (frequency * step):.3g}") for frequency in frequencies]
     longest = ", ".join(f"{rows:g}" for rows in periods[:_NAMED_CYCLES])
     text = (
         f"The columns go through cycles of {longest} rows"
         + " and shorter ones" * (len(periods) > _NAMED_CYCLES)
-        + f", which were removed. {switch('lags', 0)} keeps them."
+        + ", which were removed."
+        + f" {switch('lags', 0)} keeps them." * optional
     )
     return Note(text, "cycles", periods=periods)
 
 
-def _drift_note(drift: Drift) -> Note:
+def _drift_note(drift: Drift, optional: bool) -> Note:
     jumps = len(drift.jumps)
     text = "The columns drift slowly, so a curved trend was removed."
     if jumps:
@@ -299,7 +302,7 @@ def _drift_note(drift: Drift) -> Note:
             f"The columns jump to new levels {f'{jumps} times' if jumps > 1 else 'once'}, so those "
             "levels were removed, with any slow trend."
         )
-    text += f" {switch('lags', 0)} turns this off."
+    text += f" {switch('lags', 0)} turns this off." * optional
     return Note(text, "drift", degree=drift.degree, jumps=jumps)
 
 

@@ -17,7 +17,7 @@ from slice_miqp.prepare.context import FEWEST_UNITS, group_notes, remove_pattern
 from slice_miqp.prepare.cycles import find_cycles
 from slice_miqp.prepare.drift import find_drift
 from slice_miqp.prepare.groups import Adjustment, group_means
-from slice_miqp.prepare.prepared import FALSE_ALARM, switch
+from slice_miqp.prepare.prepared import FALSE_ALARM
 from slice_miqp.prepare.scores import (
     centre_and_spread,
     mean_square_bar,
@@ -57,7 +57,7 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
         return _without_course(prepared, timeline, series, lags)  # whatever its shape
     on_calendar = roles._replace(time=None if roles.time is None else CALENDAR)
     freed, values, spent = remove_patterns(
-        prepared.changed(None, roles=on_calendar), table.values, series
+        prepared.changed(None, roles=on_calendar), table.values, series, optional=False
     )
     if not spent:
         return prepared
@@ -72,12 +72,7 @@ def steady(prepared: Prepared, lags: int) -> Prepared:
         return _with_inputs(prepared, inputs)
     values = without_rounding(values, table.values)
     freed = freed.changed(None, values=values, spent=prepared.spent + spent, roles=roles)
-    # These notes end by advising `lags=0`, which only other methods take.
-    notes = (
-        Note(x.partition(f" {switch('lags', 0)}")[0], x.kind, x.columns, **x.figures)
-        for x in freed.notes
-    )
-    return _without_inputs(replace(freed, notes=tuple(notes)), inputs)
+    return _without_inputs(freed, inputs)
 
 
 def _without_counters(prepared: Prepared, timeline: Timeline) -> Prepared:
