@@ -308,9 +308,10 @@ def _filter(
                 size_rate = max(size_rate, 1 / (age - 1)) if age > 1 else 0.0
                 shock = error if age <= _SETTLING else shock
                 jumps[j, _AGE] += 1
-            level[j] += level_rate * shock * size[j]
+            shift = level_rate * shock * size[j]
+            level[j] += shift
             if 0 < age <= _SETTLING:
-                moved[j] += level_rate * shock * size[j]
+                moved[j] += shift
             if resize:
                 size[j] = max(size[j] * (1 + size_rate * (abs(shock) - 1)), 1e-100)
             # The old level rests on more rows. A new one from loud rows would swamp quiet ones.
